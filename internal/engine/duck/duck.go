@@ -1,0 +1,79 @@
+// Package duck is a single-threaded, in-memory DuckDB and the few things that
+// every user of it needs.
+package duck
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/duckdb/duckdb-go/v2"
+
+	"github.com/sluice/sluice/dag"
+)
+
+// Column is a name and a SQL type, spelled as DESCRIBE spells it.
+type Column = dag.Column
+
+// DB is one connection to its own database. It is not safe for concurrent use.
+type DB struct {
+	*sql.Conn
+	pool *sql.DB
+}
+
+// Open starts a database that uses at most memory bytes and spills into spill.
+func Open(ctx context.Context, memory int64, spill string) (*DB, error) {
+	settings := url.Values{
+		"threads":                      {"1"},
+		"memory_limit":                 {strconv.FormatInt(memory, 10) + "B"},
+		"temp_directory":               {spill},
+		"autoinstall_known_extensions": {"false"},
+		"autoload_known_extensions":    {"false"},
+		"enable_external_file_cache":   {"false"},
+	}
+	connector, err := duckdb.NewConnector("?"+settings.Encode(), nil)
+	if err != nil {
+		return nil, fmt.Errorf("open DuckDB: %w", err)
+	}
+	pool := sql.OpenDB(connector)
+	conn, err := pool.Conn(ctx)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("open DuckDB: %w", err), pool.Close())
+	}
+	db := &DB{Conn: conn, pool: pool}
+	if _, err := db.ExecContext(ctx, "SET TimeZone = 'UTC'"); err != nil {
+		return nil, errors.Join(fmt.Errorf("open DuckDB: %w", err), db.Close())
+	}
+	return db, nil
+}
+
+// Close frees the database.
+func (db *DB) Close() error { return errors.Join(db.Conn.Close(), db.pool.Close()) }
+
+// Describe gives the columns of a query without running it.
+func (db *DB) Describe(ctx context.Context, query string) (columns []Column, err error) {
+	rows, err := db.QueryContext(ctx, "DESCRIBE "+query)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, rows.Err(), rows.Close()) }()
+	for rows.Next() {
+		var c Column
+		var unused sql.NullString
+		if err := rows.Scan(&c.Name, &c.Type, &unused, &unused, &unused, &unused); err != nil {
+			return nil, err
+		}
+		columns = append(columns, c)
+	}
+	return columns, nil
+}
+
+// Ident quotes a name.
+func Ident(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
+
+// String quotes a text.
+func String(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
