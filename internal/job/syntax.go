@@ -1,0 +1,85 @@
+package job
+
+import (
+	"errors"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+const (
+	blockHint   = "put | after the key, and the text indented on the next line"
+	newStepHint = "start each step with a dash"
+	stepsHint   = "a job is `steps:` and a list of steps below it, such as `- read: data.csv`"
+)
+
+// source is the text of a YAML document.
+type source struct {
+	text []byte
+}
+
+// around returns the parts of a line before and from a position.
+func (s source) around(at Pos) (before, after string) {
+	number := 0
+	for line := range strings.Lines(string(s.text)) {
+		if number++; number == at.Line {
+			chars := []rune(line)
+			column := min(max(at.Column-1, 0), len(chars))
+			return string(chars[:column]), string(chars[column:])
+		}
+	}
+	return "", ""
+}
+
+// enclosedValue matches a key whose value starts as if it were quoted or a list.
+var enclosedValue = regexp.MustCompile(`^[ -]*(\w+: +)?(['"\[{])`)
+
+// explain turns the YAML library's error into a problem. It never quotes the
+// document, since a line that does not parse may hold a secret.
+func (s source) explain(err error) Problem {
+	failure, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
+		return Problem{Pos: Pos{1, 1}, Message: "not valid YAML: " + err.Error()}
+	}
+	at := Pos{failure.Mark.Line, failure.Mark.Column}
+	context := Pos{failure.ContextMark.Line, failure.ContextMark.Column}
+	if at.Line == 0 {
+		at = newCursor(s.text).advance(failure.Mark.Index)
+	}
+	before, after := s.around(at)
+	says := func(text string) bool { return strings.Contains(failure.ContextMsg+" "+failure.Message, text) }
+	problem := Problem{Pos: at, Message: "not valid YAML: " + failure.Message}
+	switch {
+	case says("max depth"):
+		var r report
+		r.failNesting(at)
+		return r.problems[0]
+	case says("unknown anchor"):
+		return Problem{Pos: at, Message: "YAML reads a leading * as an alias, and no anchor has this name", Hint: blockHint}
+	case says("scanning an alias"):
+		return Problem{Pos: context, Message: "YAML reads a leading * as an alias", Hint: blockHint}
+	case says("tab character") || strings.HasPrefix(after, "\t"):
+		return Problem{Pos: at, Message: "YAML does not allow a tab here", Hint: "indent with spaces"}
+	case says("quoted scalar") && says("escape"):
+		problem.Hint = `between double quotes a backslash is written \\; or ` + blockHint
+	case says("quoted scalar"):
+		return Problem{Pos: context, Message: "this quote is never closed", Hint: "close it, or " + blockHint}
+	case says("could not find expected ':'"):
+		return Problem{Pos: context, Message: "this line is not `key: value`", Hint: "put a space after the colon, or indent a line that continues the one above"}
+	case says("mapping values are not allowed") && strings.Contains(before, ": "):
+		return Problem{Pos: at, Message: "YAML reads `: ` in plain text as the end of a key", Hint: blockHint}
+	case says("flow") && strings.HasSuffix(before, "$"):
+		problem.Hint = "inside [ ] or { }, put quotes around text that holds ${name}"
+	case says("flow") && !says("node content"):
+		problem.Hint = "check the commas and brackets, and put quotes around text that holds any"
+	case says("cannot start any token") || says("node content") || says("block scalar") || says("scanning a"):
+		problem.Hint = "put quotes around a value that starts with punctuation"
+	case enclosedValue.MatchString(before):
+		opening := enclosedValue.FindStringSubmatch(before)[2]
+		return Problem{Pos: at, Message: "YAML ends a value that starts with " + opening + " where that is closed, but more follows", Hint: blockHint}
+	case failure.Stage != yaml.ReaderStage:
+		problem.Hint = "check the indentation: the keys of a step line up, and so do the dashes of a list"
+	}
+	return problem
+}
