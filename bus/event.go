@@ -69,9 +69,16 @@ type Event struct {
 
 // EventBatch is one message of the event stream.
 type EventBatch struct {
-	// Term is the writer's. Covers is the sequence of the last fact whose events
-	// are all in this batch or an earlier one.
-	Term, Covers uint64
+	// Term is the writer's.
+	Term   uint64
+	Covers Progress
 	// Events is never empty.
 	Events []Event
+}
+
+// Progress says how much of the log the events so far account for: every fact
+// before Fact, and the first Notices job, stage and worker events of that one.
+type Progress struct {
+	Fact    uint64
+	Notices int
 }

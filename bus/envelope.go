@@ -1,0 +1,62 @@
+package bus
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+)
+
+// A message too large for NATS travels as an object, and this header names it.
+const referenceHeader = "Sluice-Object"
+
+// headerRoom is kept free in each message, because headers count towards the
+// server's limit.
+const headerRoom = 4 << 10
+
+// inlineLimit is the size of the largest body that rides in a message.
+func (b *Bus) inlineLimit() int { return min(int(b.Conn.MaxPayload())-headerRoom, 512<<10) }
+
+// seal makes a message of a value. A large one is stored first, under a name
+// that starts with folder.
+func seal[T any](ctx context.Context, b *Bus, subject, folder string, value T) (*nats.Msg, error) {
+	body, err := Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	msg := &nats.Msg{Subject: subject}
+	if len(body) <= b.inlineLimit() {
+		msg.Data = body
+		return msg, nil
+	}
+	name := folder + rand.Text()
+	msg.Header = nats.Header{referenceHeader: {name}}
+	return msg, b.objects.putBytes(ctx, name, body)
+}
+
+// unseal is the reverse of seal.
+func unseal[T any](ctx context.Context, b *Bus, header nats.Header, body []byte, value *T) (err error) {
+	if name := header.Get(referenceHeader); name != "" {
+		body, err = b.objects.getBytes(ctx, name)
+		if errors.Is(err, ErrNoObject) {
+			return fmt.Errorf("%w: %w", ErrMalformed, err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return Unmarshal(body, value)
+}
+
+// The folders of the object bucket.
+const (
+	messageFolder  = "message/"
+	snapshotFolder = "snapshot/"
+	blockFolder    = "block/"
+)
+
+// IsMessage reports whether the object is the body of a fact or of orders.
+func (o Object) IsMessage() bool { return strings.HasPrefix(o.Name, messageFolder) }
