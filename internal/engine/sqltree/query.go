@@ -1,0 +1,87 @@
+package sqltree
+
+import (
+	"context"
+	"slices"
+
+	"github.com/sluice/sluice/internal/engine/duck"
+)
+
+// Query is the checked SELECT of a `sql` step.
+type Query struct {
+	SQL string
+	// Tables lists the folded names of the steps that it reads.
+	Tables []string
+	Traits
+	node Node
+}
+
+// Query reads a whole SELECT. columnsOf gives the columns of the step that a
+// table's name stands for, or says why there is none.
+func (p *Parser) Query(ctx context.Context, text string, columnsOf func(table string) ([]duck.Column, error)) (*Query, error) {
+	node, err := p.statement(ctx, text)
+	if err != nil {
+		return nil, err
+	}
+	q := &Query{node: node}
+	var visible []duck.Column
+	err = checkQuery(node, func(table string) error {
+		columns, err := columnsOf(table)
+		if !slices.Contains(q.Tables, Fold(table)) {
+			q.Tables = append(q.Tables, Fold(table))
+			visible = append(visible, columns...)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := p.nameBoundItems(ctx, node, visible); err != nil {
+		return nil, err
+	}
+	if _, err := p.bind(node, visible); err != nil {
+		return nil, err
+	}
+	if q.Traits, err = p.traits(ctx, node); err != nil {
+		return nil, err
+	}
+	q.SQL, err = p.renderQuery(ctx, node)
+	return q, err
+}
+
+// nameBoundItems fixes the names of the columns that binding would change.
+func (p *Parser) nameBoundItems(ctx context.Context, query Node, columns []duck.Column) error {
+	for _, item := range query.list("select_list") {
+		changed, err := p.bind(item.clone(), columns)
+		if err != nil {
+			return err
+		}
+		if changed {
+			e, err := p.expr(ctx, item, columns)
+			if err != nil {
+				return err
+			}
+			item["alias"] = e.Alias
+		}
+	}
+	return nil
+}
+
+// References gives what the query reads of its tables.
+func (q *Query) References() References {
+	tables := slices.Clone(q.Tables)
+	q.node.walk(func(n Node) bool {
+		if n.kind() == "BASE_TABLE" && n.text("alias") != "" {
+			tables = append(tables, Fold(n.text("alias")))
+		}
+		return true
+	})
+	var refs References
+	refs.add(q.node, tables)
+	return refs
+}
+
+// Sorted reports whether the query ends in ORDER BY.
+func (q *Query) Sorted() bool {
+	return slices.ContainsFunc(q.node.list("modifiers"), func(m Node) bool { return m.kind() == "ORDER_MODIFIER" })
+}
