@@ -1,0 +1,150 @@
+// Package write is the `write` step: it stages each attempt's files beside the
+// destination, and publishes the winners' by renaming them.
+//
+// One write stages in a hidden folder of its own:
+//
+//	.sluice-ID/open/ATTEMPT/…      what tasks wrote
+//	.sluice-ID/commit-NONCE/…      the same folder, claimed by one commit attempt
+//	    gathering/out/…            the winners' files, being moved together
+//	    ready/out/…                all of them: what is still here is unpublished
+//	.sluice-ID/trash-NONCE/…       the same folder, being removed
+//
+// Each attempt to commit first renames the folder to a name of its own, and
+// changes the destination only by renaming into or out of that folder. So a
+// retry finds where the last attempt stopped, and an attempt that was given up
+// for dead can do nothing when it wakes.
+//
+// Errors name the destination; the caller adds the step.
+package write
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/confine"
+	"github.com/sluice/sluice/internal/engine/sqltype"
+	"github.com/sluice/sluice/internal/job"
+)
+
+// Columns describes [Row].
+var Columns = []dag.Column{{Name: "path", Type: "VARCHAR"}, {Name: "rows", Type: "BIGINT"}}
+
+// Row is what a write gives.
+type Row struct {
+	Path string `json:"path"`
+	Rows int64  `json:"rows"`
+}
+
+// Target is a planned write: plain data, for its tasks and its commit.
+type Target struct {
+	// ID is unique to the job and step.
+	ID string
+	// Path is as the user gave it.
+	Path string
+	// Single says that Path is one file, which takes exactly one partition.
+	Single      bool
+	Mode        job.WriteMode
+	PartitionBy []string
+	Columns     []dag.Column
+	Encoding    Encoding
+	// Checked is when Check ran, and Newest the latest modification time that it
+	// saw in the destination.
+	Checked, Newest time.Time
+}
+
+// Plan makes the target of a write step, whose input has these columns, in the
+// job with this Submission.Scope. It touches no file: call Check too.
+func Plan(step *job.Step, columns []dag.Column, scope string) (*Target, error) {
+	op := step.Op.(*job.Write)
+	if scheme, _, ok := strings.Cut(op.Path, "://"); ok {
+		return nil, fatalf("cannot write to %s: %s:// is not supported, only local paths are", op.Path, scheme)
+	}
+	id := sha256.Sum256([]byte(scope + "\x00" + step.ID))
+	t := &Target{ID: hex.EncodeToString(id[:8]), Path: op.Path, Mode: op.Mode, Columns: columns}
+	format, compression := kindOf(op.Path)
+	t.Single = format != ""
+	switch {
+	case op.Format != "":
+		format = op.Format
+	case format == "":
+		format = job.Parquet
+	}
+	switch {
+	case compression != "" && (!t.Single || format == job.Parquet):
+		return nil, fatalf("cannot write %s: .gz and .zst must follow .csv, .tsv, .jsonl, .json or .txt", op.Path)
+	case t.Single && op.Mode == job.Append:
+		return nil, fatalf("cannot append to the single file %s: append to a folder", op.Path)
+	case t.Single && len(op.PartitionBy) > 0:
+		return nil, fatalf("partition_by needs a folder, and %s names a file: drop its extension, or end it with /", op.Path)
+	}
+	if err := t.partitionBy(op.PartitionBy); err != nil {
+		return nil, err
+	}
+	encoding, err := NewEncoding(format, t.stored())
+	if err != nil {
+		return nil, err
+	}
+	t.Encoding, t.Encoding.Compression = encoding, compression
+	return t, nil
+}
+
+func (t *Target) partitionBy(keys []string) error {
+	for _, key := range keys {
+		at := slices.IndexFunc(t.Columns, func(c dag.Column) bool { return strings.EqualFold(c.Name, key) })
+		if at < 0 {
+			return fatalf("partition_by: there is no column %q", key)
+		}
+		switch c := t.Columns[at]; {
+		case slices.Contains(t.PartitionBy, c.Name):
+			return fatalf("partition_by: %q is given twice", key)
+		case isHidden(c.Name):
+			return fatalf("partition_by: readers would skip folders that start with %q: rename the column", key)
+		case len(sqltype.Parse(c.Type).Members) > 0:
+			return fatalf("partition_by: %q is %s, which cannot name a folder", key, c.Type)
+		default:
+			t.PartitionBy = append(t.PartitionBy, c.Name)
+		}
+	}
+	if len(keys) > 0 && len(keys) == len(t.Columns) {
+		return fatalf("partition_by leaves no column for the files")
+	}
+	return nil
+}
+
+// stored lists the columns that are in files, rather than in folders' names.
+func (t *Target) stored() []dag.Column {
+	return slices.DeleteFunc(slices.Clone(t.Columns), func(c dag.Column) bool { return slices.Contains(t.PartitionBy, c.Name) })
+}
+
+// merges reports whether the write leaves some of an existing folder in place.
+func (t *Target) merges() bool {
+	return t.Mode == job.Append || t.Mode == job.Overwrite && len(t.PartitionBy) > 0
+}
+
+// site is where a target lies for this process. Both paths are absolute and
+// free of links.
+type site struct {
+	destination, staging string
+}
+
+func (t *Target) locate(paths confine.Paths) (site, error) {
+	destination, err := paths.Resolve(t.Path)
+	if err != nil {
+		return site{}, fatalf("cannot write: %v", err)
+	}
+	staging := filepath.Join(filepath.Dir(destination), ".sluice-"+t.ID)
+	if err := paths.Check(staging, staging); err != nil {
+		return site{}, fatalf("cannot write %s: output is prepared in the folder above it, which the worker may not touch: write to a folder inside it", t.Path)
+	}
+	return site{destination, staging}, nil
+}
+
+func fatalf(format string, args ...any) error {
+	return &dag.Failure{Kind: dag.Fatal, Message: fmt.Sprintf(format, args...)}
+}
