@@ -14,15 +14,10 @@ const (
 	stepsHint   = "a job is `steps:` and a list of steps below it, such as `- read: data.csv`"
 )
 
-// source is the text of a YAML document.
-type source struct {
-	text []byte
-}
-
 // around returns the parts of a line before and from a position.
-func (s source) around(at Pos) (before, after string) {
+func around(text []byte, at Pos) (before, after string) {
 	number := 0
-	for line := range strings.Lines(string(s.text)) {
+	for line := range strings.Lines(string(text)) {
 		if number++; number == at.Line {
 			chars := []rune(line)
 			column := min(max(at.Column-1, 0), len(chars))
@@ -35,9 +30,9 @@ func (s source) around(at Pos) (before, after string) {
 // enclosedValue matches a key whose value starts as if it were quoted or a list.
 var enclosedValue = regexp.MustCompile(`^[ -]*(\w+: +)?(['"\[{])`)
 
-// explain turns the YAML library's error into a problem. It never quotes the
-// document, since a line that does not parse may hold a secret.
-func (s source) explain(err error) Problem {
+// ExplainYAML turns the YAML library's error about text into a problem. It never
+// quotes the text, since a line that does not parse may hold a secret.
+func ExplainYAML(text []byte, err error) Problem {
 	failure, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
 		return Problem{Pos: Pos{1, 1}, Message: "not valid YAML: " + err.Error()}
@@ -45,10 +40,10 @@ func (s source) explain(err error) Problem {
 	at := Pos{failure.Mark.Line, failure.Mark.Column}
 	context := Pos{failure.ContextMark.Line, failure.ContextMark.Column}
 	if at.Line == 0 {
-		at = newCursor(s.text).advance(failure.Mark.Index)
+		at = newCursor(text).advance(failure.Mark.Index)
 	}
-	before, after := s.around(at)
-	says := func(text string) bool { return strings.Contains(failure.ContextMsg+" "+failure.Message, text) }
+	before, after := around(text, at)
+	says := func(words string) bool { return strings.Contains(failure.ContextMsg+" "+failure.Message, words) }
 	problem := Problem{Pos: at, Message: "not valid YAML: " + failure.Message}
 	switch {
 	case says("max depth"):

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -175,16 +174,11 @@ func (p *parser) distinctPairs(n *node, want string) []pair {
 
 func (p *parser) boolean(n *node) bool {
 	text, ok := p.setting(n)
-	switch strings.ToLower(text) {
-	case "true", "yes", "on":
-		return true
-	case "false", "no", "off":
-	default:
-		if ok {
-			p.failf(n.pos, "", "`%s` must be true or false, not %.60q", p.key, text)
-		}
+	value, valid := units.Boolean(text)
+	if ok && !valid {
+		p.failf(n.pos, "", "`%s` must be true or false, not %.60q", p.key, text)
 	}
-	return false
+	return value
 }
 
 func integerKind[V int | int64](least, most V) kind[V] {
@@ -197,7 +191,7 @@ func integerKind[V int | int64](least, most V) kind[V] {
 		if !ok {
 			return least
 		}
-		switch number, whole := parseInteger(text); {
+		switch number, whole := units.Integer(text); {
 		case !whole:
 			p.failf(n.pos, "write it like 1000, 1_000 or 1e3", "`%s` must be a whole number, not %.60q", p.key, text)
 		case number < int64(least):
@@ -209,17 +203,6 @@ func integerKind[V int | int64](least, most V) kind[V] {
 		}
 		return least
 	}}
-}
-
-// parseInteger reads a decimal number. "1.000" is refused, as some mean a thousand.
-func parseInteger(text string) (int64, bool) {
-	digits := strings.ReplaceAll(text, "_", "")
-	if number, err := strconv.ParseInt(strings.TrimSuffix(digits, ".0"), 10, 64); err == nil {
-		return number, true
-	}
-	number, err := strconv.ParseFloat(digits, 64)
-	exact := err == nil && number == math.Trunc(number) && math.Abs(number) <= 1<<53
-	return int64(number), exact && isNumber(digits) && strings.ContainsAny(digits, "eE")
 }
 
 func positive[V ~int64](parse func(string) (V, error)) func(*parser, *node) V {

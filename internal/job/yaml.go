@@ -16,7 +16,6 @@ const nodeWeight = 4
 // yamlLoader builds the tree of a YAML document.
 type yamlLoader struct {
 	*report
-	source source
 	// anchors holds the anchored values that have been read to their end.
 	anchors map[*yaml.Node]anchored
 	// weight and deepest measure what was read so far, with aliases expanded.
@@ -29,7 +28,7 @@ type anchored struct {
 }
 
 func loadYAML(text []byte, r *report) *node {
-	l := yamlLoader{report: r, source: source{text: text}}
+	l := yamlLoader{report: r}
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var doc yaml.Node
@@ -40,7 +39,7 @@ func loadYAML(text []byte, r *report) *node {
 		case errors.Is(err, io.EOF):
 			return l.value(root, 1)
 		case err != nil:
-			r.problems = append(r.problems, l.source.explain(err))
+			r.problems = append(r.problems, ExplainYAML(text, err))
 			return nil
 		case len(doc.Content) == 0 || isNull(doc.Content[0]):
 			// A stray `---` starts no job.

@@ -1,4 +1,4 @@
-// Package units reads durations and sizes as people type them.
+// Package units reads numbers, switches, durations and sizes as people type them.
 package units
 
 import (
@@ -60,4 +60,32 @@ func Size(text string) (int64, error) {
 		return 0, fmt.Errorf("%.40q is not a size, such as 64MB or 1.5GiB", text)
 	}
 	return int64(size), nil
+}
+
+var scientific = regexp.MustCompile(`^\d+(\.\d+)?[eE]\+?\d+$`)
+
+// Integer reads a decimal number such as "1000", "1_000" or "1e3". It refuses
+// "1,000" and "1.000", which are a thousand to some and one to others.
+func Integer(text string) (number int64, ok bool) {
+	digits := strings.ReplaceAll(strings.TrimSpace(text), "_", "")
+	if number, err := strconv.ParseInt(strings.TrimSuffix(digits, ".0"), 10, 64); err == nil {
+		return number, true
+	}
+	approximate, err := strconv.ParseFloat(digits, 64)
+	if err != nil || !scientific.MatchString(digits) || approximate != math.Trunc(approximate) || approximate > 1<<53 {
+		return 0, false
+	}
+	return int64(approximate), true
+}
+
+// Boolean reads true, yes, on or 1 and their opposites, in any letter case.
+func Boolean(text string) (value, ok bool) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "yes", "on", "1":
+		return true, true
+	case "false", "no", "off", "0":
+		return false, true
+	default:
+		return false, false
+	}
 }
