@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -30,6 +31,15 @@ type Status struct {
 	StagesOmitted int `json:"stages_omitted,omitempty"`
 	// Term is that of the leader that wrote this.
 	Term uint64 `json:"term"`
+}
+
+// Encode gives the status as one line of JSON.
+func (s Status) Encode() ([]byte, error) {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(s)
+	return line.Bytes(), err
 }
 
 func (b *Bus) statusBucket(ctx context.Context) (jetstream.KeyValue, error) {

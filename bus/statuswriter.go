@@ -99,14 +99,11 @@ func (b *Bus) attachResult(ctx context.Context, status *Status, lines []byte) er
 // that cannot be encoded becomes a failure of its job alone.
 func fit(s Status, limit int) ([]byte, error) {
 	for {
-		var value bytes.Buffer
-		encoder := json.NewEncoder(&value)
-		encoder.SetEscapeHTML(false)
-		switch err := encoder.Encode(s); {
+		switch value, err := s.Encode(); {
 		case err != nil && s.Rows != nil:
 			s.State, s.Error, s.Rows, s.RowCount = dag.Failed, fmt.Sprintf("the result is not valid JSON: %v", err), nil, 0
-		case err != nil || value.Len() <= limit:
-			return value.Bytes(), err
+		case err != nil || len(value) <= limit:
+			return value, err
 		case len(s.FailedTasks) > len(s.Stages):
 			s.FailedTasks = s.FailedTasks[:len(s.FailedTasks)/2]
 		case len(s.Stages) > 0:
