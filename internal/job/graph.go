@@ -2,6 +2,7 @@ package job
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -14,16 +15,11 @@ var (
 
 // stepNamed returns the step with the given id, or nil.
 func (p *parser) stepNamed(n *node) *Step {
-	if p.filled(n, "the id of a step") && !p.full() {
+	if p.filled(n, "the id of a step") {
 		if d := p.byID[strings.ToLower(n.text)]; d != nil {
 			return d.Step
 		}
-		if p.ids == nil {
-			for _, d := range p.drafts {
-				p.ids = append(p.ids, d.ID)
-			}
-		}
-		p.failf(n.pos, cmp.Or(Suggest(n.text, p.ids), "name a step with `id`"), "no step has the id %.60q", n.text)
+		p.failf(n.pos, cmp.Or(p.suggest(n.text, maps.Keys(p.byID)), "name a step with `id`"), "no step has the id %.60q", n.text)
 	}
 	p.tangled = true
 	return nil

@@ -14,4 +14,6 @@ const (
 	maxName     = 200
 	maxRetries  = 1000
 	maxProblems = 100
+	// A suggestion costs the number of names times the square of their length.
+	maxSearches, maxSuggested = 10, 40
 )

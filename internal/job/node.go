@@ -6,7 +6,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"go.yaml.in/yaml/v4"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -36,8 +35,10 @@ type node struct {
 	items []*node
 	// pairs has no repeated key, and includes what `<<` merged in.
 	pairs []pair
-	// origin is nil in a JSON document.
-	origin *yaml.Node
+	// merged lists what `<<` named, whose overridden values are still in the text.
+	merged []*node
+	// braced marks a map that YAML wrote between { and }.
+	braced bool
 }
 
 // pair is an entry of a mapping. Its key is a scalar.
@@ -67,15 +68,27 @@ func (n *node) elements() []*node {
 
 // load reads a document into a tree. It returns nil if the document has none.
 func load(doc []byte, r *report) *node {
+	if text, ok := decode(doc, r); ok {
+		return loadText(text, r)
+	}
+	return nil
+}
+
+// decode returns a document as UTF-8 without a byte order mark.
+func decode(doc []byte, r *report) ([]byte, bool) {
 	if len(doc) > MaxDocument {
 		r.failf(Pos{1, 1}, "keep data in files and `read` them", "the document is larger than the limit of %d MiB", MaxDocument>>20)
-		return nil
+		return nil, false
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), doc)
 	if err != nil || !utf8.Valid(text) {
 		r.failf(firstInvalid(text), "save it as UTF-8", "the document is not UTF-8 text")
-		return nil
+		return nil, false
 	}
+	return text, true
+}
+
+func loadText(text []byte, r *report) *node {
 	// YAML lacks the surrogate pairs that JSON writers use for emoji.
 	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && json.Valid(text) {
 		return loadJSON(text, r)
@@ -95,7 +108,7 @@ func firstInvalid(text []byte) Pos {
 	return c.pos
 }
 
-// cursor turns rising byte offsets into positions.
+// cursor moves forward through a text, relating byte offsets to positions.
 type cursor struct {
 	text   []byte
 	offset int
@@ -113,6 +126,13 @@ func (c *cursor) advance(offset int) Pos {
 		}
 	}
 	return c.pos
+}
+
+func (c *cursor) seek(to Pos) (offset int) {
+	for c.offset < len(c.text) && (c.pos.compare(to) < 0 || !utf8.RuneStart(c.text[c.offset])) {
+		c.advance(c.offset + 1)
+	}
+	return c.offset
 }
 
 // withoutRepeats reports and drops the pairs whose key came before.

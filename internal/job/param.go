@@ -106,7 +106,7 @@ func (p *parser) readParams(declared *node, given map[string]string) {
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(given)) {
 		size += len(name) + len(given[name])
-		if _, known := p.job.Params[name]; !known && !p.full() {
+		if _, known := p.job.Params[name]; !known {
 			p.failf(Pos{}, cmp.Or(p.suggestParam(name), "declare it under `params`"), "the job has no parameter %.60q", name)
 		}
 	}
@@ -160,13 +160,7 @@ func (p *parser) checkVariable(name *node) bool {
 }
 
 func (p *parser) suggestParam(name string) string {
-	if p.full() {
-		return ""
-	}
-	if p.paramNames == nil {
-		p.paramNames = slices.Sorted(maps.Keys(p.job.Params))
-	}
-	return Suggest(name, p.paramNames)
+	return p.suggest(name, maps.Keys(p.job.Params))
 }
 
 func referredName(ref string) string { return strings.Trim(ref, "${}") }

@@ -20,8 +20,6 @@ type parser struct {
 	tangled bool
 	// substituted counts the bytes that parameters have put in.
 	substituted int
-	// paramNames and ids are the candidates for suggestions, listed on first use.
-	paramNames, ids []string
 }
 
 // Parse reads a YAML or JSON document, with params overriding its defaults. The

@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -63,16 +64,22 @@ func (ps Problems) Err() error {
 	if len(ps) == 0 {
 		return nil
 	}
-	slices.SortStableFunc(ps, func(a, b Problem) int {
-		return cmp.Or(cmp.Compare(a.Pos.Line, b.Pos.Line), cmp.Compare(a.Pos.Column, b.Pos.Column))
-	})
+	return ps.sorted()
+}
+
+func (ps Problems) sorted() Problems {
+	slices.SortStableFunc(ps, func(a, b Problem) int { return a.Pos.compare(b.Pos) })
 	return slices.Compact(ps)
+}
+
+func (p Pos) compare(other Pos) int {
+	return cmp.Or(cmp.Compare(p.Line, other.Line), cmp.Compare(p.Column, other.Column))
 }
 
 // Suggest returns a hint such as `did you mean "limit"?` that names the
 // candidate nearest to word, or "" if none is near.
 func Suggest(word string, candidates []string) string {
-	if len(word) > maxName {
+	if len(word) > maxSuggested {
 		return ""
 	}
 	word = strings.ToLower(word)
@@ -96,9 +103,19 @@ type report struct {
 	problems Problems
 	// step is the id of the step being read, if any.
 	step string
+	// searches counts the calls of suggest.
+	searches int
 }
 
 func (r *report) full() bool { return len(r.problems) >= maxProblems }
+
+// suggest is Suggest among names that the document chose, which may be very many.
+func (r *report) suggest(word string, candidates iter.Seq[string]) string {
+	if r.searches++; r.searches > maxSearches {
+		return ""
+	}
+	return Suggest(word, slices.Sorted(candidates))
+}
 
 // failf records a problem. Formats print the document's text as %.60q, which
 // keeps a message short and on one line.
@@ -109,9 +126,8 @@ func (r *report) failf(at Pos, hint, format string, args ...any) {
 }
 
 func (r *report) err() error {
-	err := r.problems.Err()
-	if sorted, ok := err.(Problems); ok && r.full() { //nolint:errorlint // Err does not wrap.
-		return append(sorted, Problem{Message: fmt.Sprintf("stopped after %d problems", maxProblems)})
+	if r.full() {
+		return append(r.problems.sorted(), Problem{Message: fmt.Sprintf("stopped after %d problems", maxProblems)})
 	}
-	return err
+	return r.problems.Err()
 }

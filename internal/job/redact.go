@@ -1,13 +1,11 @@
 package job
 
 import (
-	"bytes"
-	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
-
-	"go.yaml.in/yaml/v4"
 )
 
 const hidden = "(hidden)"
@@ -21,83 +19,138 @@ func isSecret(name string) bool {
 }
 
 // Redact returns the document with the values of `env` hidden, and those of
-// `params` and `args` whose names suggest a secret. A document with nothing to
-// hide comes back as it is; one that may hold a secret but is not YAML gives "".
+// `params` and `args` whose names suggest a secret. All else stays on its line.
+// A document that may hold a secret but does not parse gives "".
 func Redact(doc []byte) string {
-	if len(doc) > MaxDocument {
+	text, ok := decode(doc, &report{})
+	if !ok || !mayHoldSecret(string(text)) {
+		return string(text)
+	}
+	secrets, ok := exposedSecrets(text)
+	if !ok {
 		return ""
 	}
-	if text := string(doc); !mayHoldSecret(text) {
-		return text
+	if len(secrets) == 0 {
+		return string(text)
 	}
-	var r report
-	root := load(doc, &r)
-	// A problem of loading, such as a repeated key, leaves values out of the tree.
-	if len(r.problems) > 0 {
+	// Cutting text by position is delicate, so the parser has the last word.
+	redacted := blankOut(string(text), secrets)
+	if left, ok := exposedSecrets([]byte(redacted)); !ok || len(left) > 0 {
 		return ""
 	}
-	changed := hideSecrets(root, false)
-	if !changed && utf8.Valid(doc) {
-		return string(doc)
-	}
-	var out bytes.Buffer
-	var err error
-	if root.origin == nil {
-		err = json.Indent(&out, appendJSON(nil, root, asWritten), "", "  ")
-	} else {
-		encoder := yaml.NewEncoder(&out)
-		encoder.SetIndent(2)
-		err = encoder.Encode(root.origin)
-	}
-	if err != nil {
-		return ""
-	}
-	return out.String()
+	return redacted
 }
 
-// mayHoldSecret is false only if no key that matters can be in the text, whether
-// spelled out, escaped or in UTF-16.
+// mayHoldSecret is false only if no key that matters is in the text, even escaped.
 func mayHoldSecret(text string) bool {
 	lower := strings.ToLower(text)
 	has := func(part string) bool { return strings.Contains(lower, part) }
-	escaped := has(`\u`) || has(`\x`) || has("\\\n") || has("\\\r") || has("\x00") || !utf8.ValidString(text)
+	escaped := has(`\u`) || has(`\x`) || has("\\\n") || has("\\\r") || has("\x00")
 	return escaped || has("env") || (has("param") || has("arg")) && isSecret(lower)
 }
 
-// hideSecrets reports whether it hid anything below n. It matches keys loosely
-// and at any depth, since documents with mistakes are shown too.
-func hideSecrets(n *node, byName bool) (changed bool) {
-	for _, item := range n.items {
-		changed = hideSecrets(item, byName) || changed
+// exposedSecrets lists the scalars to hide, in the order of the text. It fails on
+// any problem of loading: a repeated key, for one, leaves values out of the tree.
+func exposedSecrets(text []byte) ([]*node, bool) {
+	var r report
+	root := loadText(text, &r)
+	if len(r.problems) > 0 {
+		return nil, false
 	}
-	for _, p := range n.pairs {
-		name := strings.ToLower(p.key.text)
-		if strings.HasPrefix(name, "env") && !byName || byName && isSecret(name) {
-			changed = hide(p.value) || changed
-		} else {
-			changed = hideSecrets(p.value, byName || strings.HasPrefix(name, "param") || strings.HasPrefix(name, "arg")) || changed
-		}
-	}
-	return changed
+	search := secretSearch{seen: map[scoped]bool{}}
+	search.visit(root, hideNone)
+	slices.SortFunc(search.found, func(a, b *node) int { return a.pos.compare(b.pos) })
+	return search.found, true
 }
 
-// hide overwrites each scalar below n, and so also the aliases of it.
-func hide(n *node) (changed bool) {
-	for _, item := range n.items {
-		changed = hide(item) || changed
+// scope says what to hide below a node.
+type scope uint8
+
+const (
+	hideNone scope = iota
+	hideByName
+	hideAll
+)
+
+// below gives the scope of a pair's value. Keys match loosely and at any depth,
+// since documents with mistakes are shown too.
+func (s scope) below(p pair) scope {
+	name := strings.ToLower(p.key.text)
+	switch {
+	case name == "env" && s == hideNone, strings.HasPrefix(name, "env") && !p.value.isText(), s == hideByName && isSecret(name):
+		return hideAll
+	case strings.HasPrefix(name, "param"), strings.HasPrefix(name, "arg"):
+		return max(s, hideByName)
+	default:
+		return s
+	}
+}
+
+type scoped struct {
+	node  *node
+	scope scope
+}
+
+// secretSearch visits a node once per scope, however many aliases lead to it.
+type secretSearch struct {
+	seen  map[scoped]bool
+	found []*node
+}
+
+func (s *secretSearch) visit(n *node, in scope) {
+	if s.seen[scoped{n, in}] {
+		return
+	}
+	s.seen[scoped{n, in}] = true
+	if in == hideAll && n.isText() && n.text != hidden {
+		s.found = append(s.found, n)
+	}
+	for _, child := range slices.Concat(n.items, n.merged) {
+		s.visit(child, in)
 	}
 	for _, p := range n.pairs {
-		if !variableName.MatchString(p.key.text) { // `{NAME=value}` is all key.
-			changed = hide(p.key) || changed
+		if p.value.form == null { // In `{NAME=value}` and `{NAME: cut,here}` a key tells the secret.
+			s.visit(p.key, in)
 		}
-		changed = hide(p.value) || changed
+		s.visit(p.value, in.below(p))
 	}
-	if !n.isText() {
-		return changed
+}
+
+// blankOut replaces each scalar, keeping its anchor and its line breaks.
+func blankOut(text string, scalars []*node) string {
+	var out strings.Builder
+	done, c := 0, newCursor([]byte(text))
+	for _, n := range scalars {
+		start := max(c.seek(n.pos), done)
+		start += len(anchorsAndTags.FindString(text[start:]))
+		end := start + spelledLength(text[start:], n)
+		out.WriteString(text[done:start] + `"` + hidden + `"` + strings.Repeat("\n", strings.Count(text[start:end], "\n")))
+		done = end
 	}
-	n.form, n.text = quoted, hidden
-	if y := n.origin; y != nil {
-		y.Value, y.Tag, y.Style, y.LineComment = hidden, "!!str", 0, ""
+	return out.String() + text[done:]
+}
+
+var (
+	anchorsAndTags = regexp.MustCompile(`^(?:[&!]\S*\s+(?:#.*\s+)*)*`)
+	quotedText     = regexp.MustCompile(`^(?s:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*')`)
+)
+
+// spelledLength measures the scalar at the start of text. Without quotes there
+// are no escapes, so the text has the value's characters, spaces aside.
+func spelledLength(text string, n *node) int {
+	if length := len(quotedText.FindString(text)); length > 0 {
+		return length
 	}
-	return true
+	rest := text
+	if n.form == literal || n.form == folded {
+		rest = strings.TrimLeftFunc(rest, func(char rune) bool { return char != '\n' })
+	}
+	for _, char := range n.text {
+		if !unicode.IsSpace(char) {
+			rest = strings.TrimLeftFunc(rest, unicode.IsSpace)
+			_, size := utf8.DecodeRuneInString(rest)
+			rest = rest[size:]
+		}
+	}
+	return len(text) - len(rest)
 }

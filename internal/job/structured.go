@@ -70,7 +70,7 @@ func (p *parser) rows(n *node) Rows {
 	seen := map[string]bool{}
 	for _, row := range n.items {
 		for _, cell := range p.pairs(row, want) {
-			if cell.value.form == null && cell.key.form == plain && cell.value.text == "" && isFlow(row) {
+			if cell.value.form == null && cell.key.form == plain && cell.value.text == "" && row.braced {
 				p.failf(cell.key.pos, "write `name: value` or `name: null`, and put quotes around text that holds a comma", "%.60q has no value", cell.key.text)
 			}
 			if !seen[cell.key.text] {

@@ -27,8 +27,8 @@ func around(text []byte, at Pos) (before, after string) {
 	return "", ""
 }
 
-// enclosedValue matches a key whose value starts as if it were quoted or a list.
-var enclosedValue = regexp.MustCompile(`^[ -]*(\w+: +)?(['"\[{])`)
+// closedValue matches a line whose value has opened and closed a quote or bracket.
+var closedValue = regexp.MustCompile(`^[ -]*(?:\w+:|-) +('.*'|".*"|\[.*\]|\{.*\})`)
 
 // ExplainYAML turns the YAML library's error about text into a problem. It never
 // quotes the text, since a line that does not parse may hold a secret.
@@ -50,13 +50,15 @@ func ExplainYAML(text []byte, err error) Problem {
 		var r report
 		r.failNesting(at)
 		return r.problems[0]
+	case closedValue.MatchString(before) && !says("flow") && !says("escape"):
+		return Problem{Pos: at, Message: "YAML ends a value at the quote or bracket that closes its first one, but more follows", Hint: blockHint}
 	case says("unknown anchor"):
 		return Problem{Pos: at, Message: "YAML reads a leading * as an alias, and no anchor has this name", Hint: blockHint}
 	case says("scanning an alias"):
 		return Problem{Pos: context, Message: "YAML reads a leading * as an alias", Hint: blockHint}
 	case says("tab character") || strings.HasPrefix(after, "\t"):
 		return Problem{Pos: at, Message: "YAML does not allow a tab here", Hint: "indent with spaces"}
-	case says("quoted scalar") && says("escape"):
+	case says("escape"):
 		problem.Hint = `between double quotes a backslash is written \\; or ` + blockHint
 	case says("quoted scalar"):
 		return Problem{Pos: context, Message: "this quote is never closed", Hint: "close it, or " + blockHint}
@@ -70,9 +72,6 @@ func ExplainYAML(text []byte, err error) Problem {
 		problem.Hint = "check the commas and brackets, and put quotes around text that holds any"
 	case says("cannot start any token") || says("node content") || says("block scalar") || says("scanning a"):
 		problem.Hint = "put quotes around a value that starts with punctuation"
-	case enclosedValue.MatchString(before):
-		opening := enclosedValue.FindStringSubmatch(before)[2]
-		return Problem{Pos: at, Message: "YAML ends a value that starts with " + opening + " where that is closed, but more follows", Hint: blockHint}
 	case failure.Stage != yaml.ReaderStage:
 		problem.Hint = "check the indentation: the keys of a step line up, and so do the dashes of a list"
 	}

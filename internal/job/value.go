@@ -2,7 +2,6 @@ package job
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -233,7 +232,7 @@ func choiceKind[V ~string](choices ...V) kind[V] {
 			return V(word)
 		}
 		if ok {
-			hint := cmp.Or(Suggest(text, words), fmt.Sprintf("it takes %q", words))
+			hint := cmp.Or(Suggest(text, words), "it takes `"+strings.Join(words, "`, `")+"`")
 			p.failf(n.pos, hint, "`%s` cannot be %.60q", p.key, text)
 		}
 		return ""

@@ -67,15 +67,16 @@ func (l *yamlLoader) value(y *yaml.Node, depth int) *node {
 	}
 	weight, deepest := l.weight, l.deepest
 	l.weight, l.deepest = weight+nodeWeight+len(y.Value), depth
-	n := &node{pos: posOf(y), origin: y}
+	n := &node{pos: posOf(y)}
 	switch y.Kind {
 	case yaml.SequenceNode:
-		n = l.list(n, depth)
+		n = l.list(n, y.Content, depth)
 	case yaml.MappingNode:
-		n = l.mapping(n, depth)
+		n.braced = y.Style&yaml.FlowStyle != 0
+		n = l.mapping(n, y.Content, depth)
 	default:
 		n.form, n.text = scalarForm(y), y.Value
-		l.checkScalar(n)
+		l.checkScalar(n, y)
 	}
 	if y.Anchor != "" {
 		if l.anchors == nil {
@@ -104,9 +105,9 @@ func (l *yamlLoader) alias(y *yaml.Node, depth int) *node {
 	return nil
 }
 
-func (l *yamlLoader) list(n *node, depth int) *node {
-	n.form, n.items = list, make([]*node, len(n.origin.Content))
-	for i, y := range n.origin.Content {
+func (l *yamlLoader) list(n *node, content []*yaml.Node, depth int) *node {
+	n.form, n.items = list, make([]*node, len(content))
+	for i, y := range content {
 		if n.items[i] = l.value(y, depth+1); n.items[i] == nil {
 			return nil
 		}
@@ -114,10 +115,8 @@ func (l *yamlLoader) list(n *node, depth int) *node {
 	return n
 }
 
-func (l *yamlLoader) mapping(n *node, depth int) *node {
-	content := n.origin.Content
+func (l *yamlLoader) mapping(n *node, content []*yaml.Node, depth int) *node {
 	pairs := make([]pair, 0, len(content)/2)
-	var merged []*node
 	for i := 0; i+1 < len(content); i += 2 {
 		var p pair
 		if p.key = l.value(content[i], depth+1); p.key == nil {
@@ -130,26 +129,26 @@ func (l *yamlLoader) mapping(n *node, depth int) *node {
 		case p.key.form == list || p.key.form == mapping:
 			l.failf(p.key.pos, blockHint, "YAML reads this as a key, but it is a list or a map")
 		case p.key.form == plain && p.key.text == "<<":
-			merged = append(merged, p.value.elements()...)
+			n.merged = append(n.merged, p.value.elements()...)
 		default:
 			pairs = append(pairs, p)
 		}
 	}
 	n.form, n.pairs = mapping, withoutRepeats(pairs, l.report)
-	l.merge(n, merged)
+	l.merge(n)
 	return n
 }
 
-// merge adds the pairs of sources whose keys n lacks. Earlier sources win.
-func (l *yamlLoader) merge(n *node, sources []*node) {
-	if len(sources) == 0 {
+// merge adds the pairs of the merged maps whose keys n lacks. Earlier maps win.
+func (l *yamlLoader) merge(n *node) {
+	if len(n.merged) == 0 {
 		return
 	}
 	present := map[string]bool{}
 	for _, p := range n.pairs {
 		present[p.key.text] = true
 	}
-	for _, source := range sources {
+	for _, source := range n.merged {
 		if source.form != mapping {
 			l.failf(source.pos, "", "`<<` merges only maps")
 		}
@@ -178,20 +177,17 @@ func scalarForm(y *yaml.Node) form {
 }
 
 // checkScalar refuses valid YAML that drops part of what its author wrote.
-func (l *yamlLoader) checkScalar(n *node) {
-	y := n.origin
+func (l *yamlLoader) checkScalar(n *node, y *yaml.Node) {
 	if y.Tag == "!" || y.Style&yaml.TaggedStyle != 0 && y.Tag != "!!str" {
 		l.failf(n.pos, blockHint, "YAML reads a leading ! as a tag")
 	}
-	if n.form != plain {
+	if n.form != plain || y.LineComment == "" {
 		return
 	}
 	for _, quote := range []string{`'`, `"`} {
-		if strings.Count(y.LineComment, quote)%2 == 1 && strings.Count(n.text, quote)%2 == 1 {
+		odd := func(text string) bool { return (strings.Count(text, quote)-strings.Count(text, `\`+quote))%2 == 1 }
+		if odd(y.LineComment) && odd(n.text) {
 			l.failf(n.pos, blockHint, "YAML reads ` #` as the start of a comment, even between these quotes")
 		}
 	}
 }
-
-// isFlow reports whether n was written in YAML between brackets or braces.
-func isFlow(n *node) bool { return n.origin != nil && n.origin.Style&yaml.FlowStyle != 0 }
