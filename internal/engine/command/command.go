@@ -36,9 +36,6 @@ type Command struct {
 // Plan prepares a step whose input has these columns, if it has one.
 func Plan(op *job.Run, params map[string]job.Param, columns []dag.Column) (Command, error) {
 	c := Command{Shell: op.Shell, Argv: op.Argv, OKExit: op.OKExit, Tolerable: op.Continue}
-	if len(c.OKExit) == 0 {
-		c.OKExit = []int{0}
-	}
 	for _, name := range slices.Sorted(maps.Keys(params)) {
 		if err := checkDataName("parameter", name); err != nil {
 			return Command{}, err

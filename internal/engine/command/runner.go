@@ -61,6 +61,8 @@ func (r *Runner) Run(ctx context.Context, c *Command, p Process) error {
 		return context.Cause(ctx)
 	case err != nil:
 		return fmt.Errorf("command %s: %w", c, err)
+	case end.Error != "" && end.Started:
+		return fmt.Errorf("command %s: cannot keep its output: %w", c, end.Errno)
 	case end.Error != "":
 		return c.failure(p, "cannot start: "+end.Error, "")
 	case end.Status.Signaled():

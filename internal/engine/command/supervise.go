@@ -10,7 +10,6 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // This file is the watchdog's own side.
@@ -22,10 +21,6 @@ func init() {
 		syscall.Exit(0)
 	}
 }
-
-// stderrGrace bounds the wait for more of stderr once the command is gone. Only
-// a process that could not be killed can still hold it open.
-const stderrGrace = 100 * time.Millisecond
 
 func supervise() {
 	syscall.CloseOnExec(ordersFD)
@@ -48,50 +43,70 @@ func supervise() {
 			orders <- o
 		}
 	}()
-	encoder := gob.NewEncoder(os.NewFile(reportsFD, "reports"))
-	send := func(r report) { _ = encoder.Encode(r) } // A worker that is gone also ends the orders.
+	reports := reporter{gob.NewEncoder(os.NewFile(reportsFD, "reports"))}
 	for o := range orders {
-		status, err := o.carryOut(ctx, send)
-		end := &ending{Status: status}
-		if err != nil {
+		var end ending
+		if err := o.carryOut(ctx, reports, &end); err != nil {
 			end.Error = err.Error()
+			end.Errno, _ = errors.AsType[syscall.Errno](err)
 		}
-		send(report{End: end})
+		reports.send(report{End: &end})
 	}
 }
 
-func (o order) carryOut(ctx context.Context, send func(report)) (syscall.WaitStatus, error) {
-	stderr, writer, err := os.Pipe()
+// reporter sends reports, from any goroutine. What is written to it is stderr.
+type reporter struct {
+	encoder *gob.Encoder
+}
+
+func (r reporter) send(message report) {
+	_ = r.encoder.Encode(message) // A worker that is gone also ends the orders.
+}
+
+func (r reporter) Write(text []byte) (int, error) {
+	r.send(report{Stderr: text})
+	return len(text), nil
+}
+
+// carryOut returns when the command is gone and its output is passed on.
+func (o order) carryOut(ctx context.Context, reports reporter, end *ending) (err error) {
+	output, err := os.Create(cmp.Or(o.Stdout, os.DevNull))
 	if err != nil {
-		return 0, err
+		return err
 	}
-	defer stderr.Close() //nolint:errcheck // It is only read.
-	pid, err := o.start(writer)
-	_ = writer.Close() // The command has its own copy.
+	defer func() { err = cmp.Or(err, output.Close()) }()
+	// Given the file itself, a command would empty it by opening /dev/stdout, and
+	// might overlook a full disk.
+	stdout, err := startRelay(output)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	relayed := make(chan struct{})
-	go func() {
-		defer close(relayed)
-		send(report{Group: pid})
-		relay(stderr, send)
-	}()
+	defer func() { err = cmp.Or(err, stdout.finish()) }()
+	stderr, err := startRelay(reports)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, stderr.finish()) }()
+
+	pid, err := o.start(stdout.writer, stderr.writer)
+	if err != nil {
+		return err
+	}
+	end.Started = true
 	stop := context.AfterFunc(ctx, func() {
 		killGroup(pid)
 		_ = syscall.Kill(pid, syscall.SIGKILL) // It may have joined another group.
 	})
-	status, err := waitFor(pid)
+	reports.send(report{Group: pid})
+	end.Status, err = waitFor(pid)
 	stop()
 	killGroup(pid)
 	killOrphans()
-	_ = stderr.SetReadDeadline(time.Now().Add(stderrGrace)) // Pipes take deadlines.
-	<-relayed
-	return status, err
+	return err
 }
 
 // start makes the command the leader of a new process group.
-func (o order) start(stderr *os.File) (int, error) {
+func (o order) start(stdout, stderr *os.File) (int, error) {
 	if err := os.Chdir(o.Dir); err != nil {
 		return 0, err
 	}
@@ -100,11 +115,6 @@ func (o order) start(stderr *os.File) (int, error) {
 		return 0, err
 	}
 	defer stdin.Close() //nolint:errcheck // The command has its own copy.
-	stdout, err := createStdout(cmp.Or(o.Stdout, os.DevNull))
-	if err != nil {
-		return 0, err
-	}
-	defer stdout.Close() //nolint:errcheck // As above.
 	// The program is looked up in the command's own PATH.
 	for _, entry := range o.Env {
 		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
@@ -125,10 +135,6 @@ func (o order) start(stderr *os.File) (int, error) {
 	return pid, nil
 }
 
-func createStdout(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
-}
-
 // waitFor also collects the orphans that end meanwhile.
 func waitFor(pid int) (syscall.WaitStatus, error) {
 	for {
@@ -136,24 +142,6 @@ func waitFor(pid int) (syscall.WaitStatus, error) {
 		ended, err := syscall.Wait4(-1, &status, 0, nil)
 		if ended == pid || err != nil && !errors.Is(err, syscall.EINTR) {
 			return status, err
-		}
-	}
-}
-
-// relay passes stderr on until its end, or until soon after the command is gone.
-func relay(stderr *os.File, send func(report)) {
-	buffer := make([]byte, 64<<10)
-	for last := false; ; {
-		n, err := stderr.Read(buffer)
-		if n > 0 {
-			send(report{Stderr: buffer[:n]})
-		}
-		if last || err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			return
-		}
-		// A slow log may have used up the grace, with a pipeful still unread.
-		if last = err != nil; last {
-			_ = stderr.SetReadDeadline(time.Now().Add(stderrGrace))
 		}
 	}
 }

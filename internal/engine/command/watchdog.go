@@ -28,9 +28,12 @@ type report struct {
 
 // ending says that a command and all that it started are gone.
 type ending struct {
-	// Error says why the command did not start.
-	Error  string
-	Status syscall.WaitStatus
+	Started bool
+	Status  syscall.WaitStatus
+	// Error says why the command did not start, or why its output was lost.
+	// Errno is the system's code for that, if it has one.
+	Error string
+	Errno syscall.Errno
 }
 
 // watchdog is the worker's end of a process that starts commands for it and
@@ -59,7 +62,8 @@ func startWatchdog() (_ *watchdog, err error) {
 	if err != nil {
 		return nil, err
 	}
-	// Its own group keeps it out of the way of signals meant for the worker's.
+	// Its own session keeps it out of the way of signals meant for the worker's
+	// group, and commands away from the terminal.
 	process := &exec.Cmd{
 		Path: program, Args: []string{watchdogName}, Env: append(publicEnvironment(), "GOMAXPROCS=1"),
 		Stderr: os.Stderr, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
