@@ -1,7 +1,6 @@
 package job
 
 import (
-	"bytes"
 	"encoding/json"
 	"strings"
 	"unicode/utf8"
@@ -90,7 +89,7 @@ func decode(doc []byte, r *report) ([]byte, bool) {
 
 func loadText(text []byte, r *report) *node {
 	// YAML lacks the surrogate pairs that JSON writers use for emoji.
-	if bytes.HasPrefix(bytes.TrimSpace(text), []byte("{")) && json.Valid(text) {
+	if jsonStart.Match(text) && json.Valid(text) {
 		return loadJSON(text, r)
 	}
 	return loadYAML(text, r)

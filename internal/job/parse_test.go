@@ -166,6 +166,7 @@ func TestSpellingsOfOneJob(t *testing.T) {
 		asJSON,
 		strings.ReplaceAll(asJSON, ",", ",\r\n\t"),
 		utf16,
+		strings.NewReplacer("}]}", "},]}", `\ud83d\ude00`, "😀").Replace(asJSON),
 	} {
 		if got := withoutPlaces(t, mustParse(t, doc, nil)); got != want {
 			t.Errorf("%q\n got %s\nwant %s", doc, got, want)

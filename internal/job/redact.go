@@ -20,7 +20,8 @@ func isSecret(name string) bool {
 
 // Redact returns the document with the values of `env` hidden, and those of
 // `params` and `args` whose names suggest a secret. All else stays on its line.
-// A document that may hold a secret but does not parse gives "".
+// A document that may hold a secret but does not parse gives "", as does one
+// that would be larger than MaxDocument.
 func Redact(doc []byte) string {
 	text, ok := decode(doc, &report{})
 	if !ok || !mayHoldSecret(string(text)) {
@@ -33,8 +34,11 @@ func Redact(doc []byte) string {
 	if len(secrets) == 0 {
 		return string(text)
 	}
-	// Cutting text by position is delicate, so the parser has the last word.
 	redacted := blankOut(string(text), secrets)
+	if len(redacted) > MaxDocument {
+		return ""
+	}
+	// Cutting text by position is delicate, so the parser has the last word.
 	if left, ok := exposedSecrets([]byte(redacted)); !ok || len(left) > 0 {
 		return ""
 	}

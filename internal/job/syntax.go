@@ -27,6 +27,29 @@ func around(text []byte, at Pos) (before, after string) {
 	return "", ""
 }
 
+// pastedMarks are what text picks up from web pages, chats and other languages.
+var pastedMarks = []struct {
+	pattern       *regexp.Regexp
+	message, hint string
+}{
+	{regexp.MustCompile(`(?m)(?:^ *|[:-])(\x{a0})`), "this is a no-break space, which YAML reads as text", "type an ordinary space"},
+	{regexp.MustCompile("(?m)^(```)"), "this is a Markdown code fence", "remove it"},
+	{regexp.MustCompile(`(?m)^\s*(//|/\*)`), "neither YAML nor JSON has such comments", "start a comment with #"},
+}
+
+// pasted looks for such a mark on the line of a syntax error or the line above.
+func pasted(text []byte, at Pos) (Problem, bool) {
+	c := newCursor(text)
+	start := c.seek(Pos{at.Line - 1, 1})
+	lines := text[start:newCursor(text).seek(Pos{at.Line + 1, 1})]
+	for _, mark := range pastedMarks {
+		if match := mark.pattern.FindSubmatchIndex(lines); match != nil {
+			return Problem{Pos: c.advance(start + match[2]), Message: mark.message, Hint: mark.hint}, true
+		}
+	}
+	return Problem{}, false
+}
+
 // closedValue matches a line whose value has opened and closed a quote or bracket.
 var closedValue = regexp.MustCompile(`^[ -]*(?:\w+:|-) +('.*'|".*"|\[.*\]|\{.*\})`)
 
@@ -41,6 +64,9 @@ func ExplainYAML(text []byte, err error) Problem {
 	context := Pos{failure.ContextMark.Line, failure.ContextMark.Column}
 	if at.Line == 0 {
 		at = newCursor(text).advance(failure.Mark.Index)
+	}
+	if problem, found := pasted(text, at); found {
+		return problem
 	}
 	before, after := around(text, at)
 	says := func(words string) bool { return strings.Contains(failure.ContextMsg+" "+failure.Message, words) }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -13,9 +14,14 @@ import (
 // value takes at least a byte to write, so only aliases can reach the limit.
 const nodeWeight = 4
 
+var jsonStart = regexp.MustCompile(`^\s*\{\s*"`)
+
 // yamlLoader builds the tree of a YAML document.
 type yamlLoader struct {
 	*report
+	// nearlyJSON marks JSON with a comment or a stray comma, whose strings must
+	// mean what they do without it.
+	nearlyJSON bool
 	// anchors holds the anchored values that have been read to their end.
 	anchors map[*yaml.Node]anchored
 	// weight and deepest measure what was read so far, with aliases expanded.
@@ -28,7 +34,7 @@ type anchored struct {
 }
 
 func loadYAML(text []byte, r *report) *node {
-	l := yamlLoader{report: r}
+	l := yamlLoader{report: r, nearlyJSON: jsonStart.Match(text)}
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var doc yaml.Node
@@ -75,7 +81,7 @@ func (l *yamlLoader) value(y *yaml.Node, depth int) *node {
 		n.braced = y.Style&yaml.FlowStyle != 0
 		n = l.mapping(n, y.Content, depth)
 	default:
-		n.form, n.text = scalarForm(y), y.Value
+		n.form, n.text = l.scalarForm(y), y.Value
 		l.checkScalar(n, y)
 	}
 	if y.Anchor != "" {
@@ -161,7 +167,7 @@ func (l *yamlLoader) merge(n *node) {
 	}
 }
 
-func scalarForm(y *yaml.Node) form {
+func (l *yamlLoader) scalarForm(y *yaml.Node) form {
 	switch {
 	case isNull(y):
 		return null
@@ -169,6 +175,8 @@ func scalarForm(y *yaml.Node) form {
 		return literal
 	case y.Style&yaml.FoldedStyle != 0:
 		return folded
+	case y.Style == yaml.DoubleQuotedStyle && l.nearlyJSON:
+		return jsonString
 	case y.Style != 0:
 		return quoted
 	default:
