@@ -37,10 +37,10 @@ var pastedMarks = []struct {
 	{regexp.MustCompile(`(?m)^\s*(//|/\*)`), "neither YAML nor JSON has such comments", "start a comment with #"},
 }
 
-// pasted looks for such a mark on the line of a syntax error or the line above.
+// pasted looks for such a mark on the line of a syntax error or the two above.
 func pasted(text []byte, at Pos) (Problem, bool) {
 	c := newCursor(text)
-	start := c.seek(Pos{at.Line - 1, 1})
+	start := c.seek(Pos{at.Line - 2, 1})
 	lines := text[start:newCursor(text).seek(Pos{at.Line + 1, 1})]
 	for _, mark := range pastedMarks {
 		if match := mark.pattern.FindSubmatchIndex(lines); match != nil {
