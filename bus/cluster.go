@@ -25,6 +25,8 @@ type Cluster struct {
 	BusySeconds float64      `json:"busy_seconds"`
 	Backlog     uint64       `json:"backlog"`
 	Workers     []WorkerInfo `json:"workers"`
+	// Catalogs describes the workers' Go functions, for explaining jobs.
+	Catalogs [][]byte `json:"catalogs,omitempty"`
 }
 
 // WorkerInfo describes a worker. Sizes are in bytes.

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -37,14 +39,40 @@ func (s *Store) open(ctx context.Context) (jetstream.ObjectStore, error) {
 	return store, s.bus.notProvisioned(err)
 }
 
-// Put stores an object, replacing any of that name.
-func (s *Store) Put(ctx context.Context, name string, content io.Reader) error {
-	store, err := s.open(ctx)
+// put stores an object, replacing any of that name. It tries until it succeeds.
+func (s *Store) put(ctx context.Context, name string, content io.ReadSeeker) error {
+	return s.bus.Retry(ctx, "store "+name, func(ctx context.Context) error {
+		store, err := s.open(ctx)
+		if err != nil {
+			return err
+		}
+		if _, err := content.Seek(0, io.SeekStart); err != nil {
+			return Permanent(err)
+		}
+		_, err = store.Put(ctx, jetstream.ObjectMeta{Name: name}, content)
+		return finalIfLocal(err)
+	})
+}
+
+// finalIfLocal marks the errors of a file as permanent.
+func finalIfLocal(err error) error {
+	if _, local := errors.AsType[*fs.PathError](err); local {
+		return Permanent(err)
+	}
+	return err
+}
+
+func (s *Store) putBytes(ctx context.Context, name string, content []byte) error {
+	return s.put(ctx, name, bytes.NewReader(content))
+}
+
+// PutFile stores a file as an object, waiting for NATS if it is away.
+func (s *Store) PutFile(ctx context.Context, name, path string) error {
+	file, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	_, err = store.Put(ctx, jetstream.ObjectMeta{Name: name}, content)
-	return err
+	return errors.Join(s.put(ctx, name, file), file.Close())
 }
 
 // Get copies an object to w, checking its digest.
@@ -63,25 +91,34 @@ func (s *Store) Get(ctx context.Context, name string, w io.Writer) error {
 	return errors.Join(err, object.Close())
 }
 
-// putBytes is Put, tried until it succeeds.
-func (s *Store) putBytes(ctx context.Context, name string, content []byte) error {
-	return s.bus.Retry(ctx, "store "+name, func(ctx context.Context) error {
-		return s.Put(ctx, name, bytes.NewReader(content))
+// getAgain is Get, tried until it succeeds or the object proves to be missing or
+// damaged. rewind empties w before each try.
+func (s *Store) getAgain(ctx context.Context, name string, w io.Writer, rewind func() error) error {
+	return s.bus.Retry(ctx, "fetch "+name, func(ctx context.Context) error {
+		err := rewind()
+		if err == nil {
+			err = s.Get(ctx, name, w)
+		}
+		if errors.Is(err, ErrNoObject) || errors.Is(err, jetstream.ErrDigestMismatch) {
+			return Permanent(err)
+		}
+		return finalIfLocal(err)
 	})
 }
 
-// getBytes is Get, tried until it succeeds or the object proves to be missing.
 func (s *Store) getBytes(ctx context.Context, name string) ([]byte, error) {
 	var content bytes.Buffer
-	err := s.bus.Retry(ctx, "fetch "+name, func(ctx context.Context) error {
-		content.Reset()
-		err := s.Get(ctx, name, &content)
-		if errors.Is(err, ErrNoObject) {
-			return Permanent(err)
-		}
-		return err
-	})
+	err := s.getAgain(ctx, name, &content, func() error { content.Reset(); return nil })
 	return content.Bytes(), err
+}
+
+// GetFile copies an object to a file, waiting for NATS if it is away.
+func (s *Store) GetFile(ctx context.Context, name, path string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.getAgain(ctx, name, file, func() error { return file.Truncate(0) }), file.Close())
 }
 
 // Object is an entry of a listing.

@@ -3,6 +3,7 @@ package embedded
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -153,6 +154,14 @@ func (s *Server) Connect(o bus.Options) bus.Options {
 	o.Server, o.Context = nats.DefaultURL, ""
 	o.NATS = []nats.Option{nats.InProcessServer(s.nats), nats.UserInfo(user, s.password)}
 	return o
+}
+
+// Identity is the same for every run of a server in one data folder. Since that
+// folder is locked, no two running processes share it.
+func (s *Server) Identity() string {
+	host, _ := os.Hostname() // it only tells apart copies of one folder
+	sum := sha256.Sum256([]byte(s.password))
+	return fmt.Sprintf("%s-%x", host, sum[:8])
 }
 
 // Close stops the server and waits for it.

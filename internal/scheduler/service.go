@@ -1,9 +1,11 @@
 package scheduler
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync"
 
 	"github.com/nats-io/nats.go"
@@ -128,6 +130,9 @@ func (l *leader) describe() bus.Cluster {
 			info.State = "excluded"
 		}
 		cluster.Workers = append(cluster.Workers, info)
+		if !slices.ContainsFunc(cluster.Catalogs, func(c []byte) bool { return bytes.Equal(c, w.Catalog) }) {
+			cluster.Catalogs = append(cluster.Catalogs, w.Catalog)
+		}
 	}
 	return cluster
 }
