@@ -18,13 +18,16 @@ import (
 )
 
 // Check refuses a destination that the commit would refuse, and notes in t what
-// is there. Call it before the write's tasks are planned, and not after its commit.
+// is there. Call it before the write's tasks are planned, and then look at t.Done.
 func (t *Target) Check(paths confine.Paths) error {
 	at, err := t.locate(paths)
 	if err != nil {
 		return err
 	}
 	if err := t.checkParent(filepath.Dir(at.destination)); err != nil {
+		return err
+	}
+	if t.Done, err = t.recorded(at.destination); err != nil || t.Done != nil {
 		return err
 	}
 	files, err := t.inspect(at.destination)
@@ -114,6 +117,9 @@ func (t *Target) checkLayout(files []file) error {
 		keys := keysOf(f.folder())
 		switch {
 		case format == "" || slices.ContainsFunc(strings.Split(f.path, "/"), isHidden):
+		case t.Mode == job.Append && strings.Contains(f.Name(), t.Lineage) && !t.owns(f.Name()):
+			return fatalf("an earlier run of this job has appended to %s, perhaps not all its rows: remove the files named *%s* and retry",
+				t.Path, t.Lineage)
 		case format != t.Encoding.Format:
 			return fatalf("cannot add %s files to %s: it holds %s", t.Encoding.Format, t.Path, f.path)
 		case !slices.Equal(keys, t.PartitionBy):

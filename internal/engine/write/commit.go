@@ -128,9 +128,14 @@ func (c *commit) readReceipts(payloads [][]byte) error {
 }
 
 func (c *commit) publish() error {
-	err := c.claim()
+	if err := c.claim(); err != nil {
+		return err
+	}
+	done, err := c.recorded(c.destination)
 	switch {
 	case err != nil:
+	case done != nil:
+		c.rows = done.Rows
 	case c.work == "":
 		err = errMissing
 	case c.Single:
@@ -139,9 +144,12 @@ func (c *commit) publish() error {
 		err = c.publishFolder()
 	}
 	if errors.Is(err, errMissing) {
-		return c.confirm()
+		err = c.confirm()
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return cmp.Or(syncPath(c.destination), syncPath(filepath.Dir(c.destination)))
 }
 
 // claim takes the staged files from the tasks, or from an earlier attempt.
@@ -189,7 +197,7 @@ func (c *commit) confirm() error {
 			return c.unshared()
 		}
 	}
-	return syncPath(filepath.Dir(c.destination))
+	return nil
 }
 
 func (c *commit) isPublished(r receipt) (bool, error) {
@@ -198,9 +206,6 @@ func (c *commit) isPublished(r receipt) (bool, error) {
 		return err == nil && (c.isNewer(info) || info.ModTime().Equal(c.stamp) && info.Size() == r.Bytes), ignore(err, fs.ErrNotExist)
 	}
 	path := filepath.Join(c.destination, r.First)
-	if c.rows == 0 && c.merges() {
-		path = filepath.Join(c.destination, successName)
-	}
 	if found, err := present(path); found || err != nil {
 		return found, err
 	}
@@ -239,6 +244,7 @@ func (c *commit) publishFile() error {
 	if err != nil {
 		return err
 	}
+	c.recordOnFile(staged)
 	if len(old) > 0 {
 		if c.isNewer(old[0]) {
 			return nil
@@ -247,8 +253,5 @@ func (c *commit) publishFile() error {
 			return err
 		}
 	}
-	if err := c.rename(staged, c.destination); err != nil {
-		return err
-	}
-	return syncPath(filepath.Dir(c.destination))
+	return c.rename(staged, c.destination)
 }

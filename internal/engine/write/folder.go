@@ -28,14 +28,11 @@ func (c *commit) publishFolder() error {
 	parts = slices.DeleteFunc(parts, func(f file) bool { return !c.owns(f.Name()) })
 	switch {
 	case len(parts) > 0:
-		err = c.publishParts(out, parts)
+		return c.publishParts(out, parts)
 	case c.merges():
-		err = c.markComplete()
+		return c.markComplete()
 	}
-	if err != nil {
-		return err
-	}
-	return syncPath(filepath.Dir(c.destination))
+	return nil
 }
 
 // gather moves the winners' files into one tree, as the destination is to hold
@@ -57,7 +54,7 @@ func (c *commit) gather() (string, error) {
 	if err := c.checkGathered(out); err != nil {
 		return "", err
 	}
-	if err := cmp.Or(os.WriteFile(filepath.Join(out, successName), nil, 0o666), syncFolders(gathering)); err != nil {
+	if err := syncFolders(gathering); err != nil {
 		return "", err
 	}
 	if err := c.rename(gathering, ready); err != nil {
@@ -102,6 +99,9 @@ func (c *commit) checkGathered(out string) error {
 }
 
 func (c *commit) publishParts(out string, parts []file) error {
+	if err := c.writeMarker(out); err != nil {
+		return err
+	}
 	// A destination that is absent or empty appears in one step, in every mode.
 	if info, err := os.Lstat(c.destination); err == nil && info.IsDir() {
 		if err := os.Chmod(out, info.Mode()); err != nil {
@@ -255,12 +255,8 @@ func (c *commit) swap(ours, theirs string) error {
 }
 
 func (c *commit) markComplete() error {
-	marker := filepath.Join(c.work, successName)
-	if err := cmp.Or(os.WriteFile(marker, nil, 0o666), syncPath(c.destination)); err != nil {
+	if err := cmp.Or(c.writeMarker(c.work), syncPath(c.destination)); err != nil {
 		return err
 	}
-	if err := c.rename(marker, filepath.Join(c.destination, successName)); err != nil {
-		return err
-	}
-	return syncPath(c.destination)
+	return c.rename(filepath.Join(c.work, successName), filepath.Join(c.destination, successName))
 }

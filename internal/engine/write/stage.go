@@ -66,8 +66,8 @@ func (t *Target) Stage(ctx context.Context, db *duck.DB, paths confine.Paths, qu
 		return Staged{}, fmt.Errorf("write %s: %w", t.Path, err)
 	}
 	// An attempt that ends after the commit has nobody to clear up after it.
-	late, _ := present(filepath.Join(at.destination, r.First))
-	keep = !late
+	done, _ := t.recorded(at.destination)
+	keep = done == nil
 	payload, err := json.Marshal(r)
 	return Staged{Payload: payload, Rows: r.Rows, Bytes: r.Bytes}, err
 }
@@ -102,6 +102,10 @@ func (t *Target) copyInto(ctx context.Context, db *duck.DB, folder, query string
 	}
 	keyed, list := t.Encoding, strings.Join(keys, ", ")
 	keyed.Select += ", " + list
+	if !t.Unordered {
+		// DuckDB scrambles the rows of a folder, unless they come sorted by its keys.
+		query = fmt.Sprintf("SELECT * FROM (\n%s\n) ORDER BY %s, row_number() OVER ()", query, list)
+	}
 	rows, err := execute(ctx, db, keyed.Copy(query, folder, "PARTITION_BY ("+list+")"))
 	if err != nil || rows > 0 {
 		return rows, err

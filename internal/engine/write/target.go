@@ -18,6 +18,7 @@
 package write
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -43,8 +44,9 @@ type Row struct {
 
 // Target is a planned write: plain data, for its tasks and its commit.
 type Target struct {
-	// ID is unique to the job and step.
-	ID string
+	// Lineage is the same for the step in a job and in its retries. ID starts
+	// with it, and is unique to the job.
+	Lineage, ID string
 	// Path is as the user gave it.
 	Path string
 	// Single says that Path is one file, which takes exactly one partition.
@@ -53,20 +55,28 @@ type Target struct {
 	PartitionBy []string
 	Columns     []dag.Column
 	Encoding    Encoding
+	// Unordered may be set if the order of rows means nothing, which spares
+	// PartitionBy a sort.
+	Unordered bool
+	// Done is set by Check if the job that this one retries has committed the
+	// write. There is then nothing to stage or commit.
+	Done *Row
 	// Checked is when Check ran, and Newest the latest modification time that it
 	// saw in the destination.
 	Checked, Newest time.Time
 }
 
-// Plan makes the target of a write step, whose input has these columns, in the
-// job with this Submission.Scope. It touches no file: call Check too.
-func Plan(step *job.Step, columns []dag.Column, scope string) (*Target, error) {
+// Plan makes the target of a write step, whose input has these columns. It
+// touches no file: call Check too.
+func Plan(step *job.Step, columns []dag.Column, of job.Submission) (*Target, error) {
 	op := step.Op.(*job.Write)
 	if scheme, _, ok := strings.Cut(op.Path, "://"); ok {
 		return nil, fatalf("cannot write to %s: %s:// is not supported, only local paths are", op.Path, scheme)
 	}
-	id := sha256.Sum256([]byte(scope + "\x00" + step.ID))
-	t := &Target{ID: hex.EncodeToString(id[:8]), Path: op.Path, Mode: op.Mode, Columns: columns}
+	lineage := sha256.Sum256(fmt.Appendf(nil, "%q %q", cmp.Or(of.Salt, of.Scope), step.ID))
+	scope := sha256.Sum256([]byte(of.Scope))
+	t := &Target{Lineage: hex.EncodeToString(lineage[:8]), Path: op.Path, Mode: op.Mode, Columns: columns}
+	t.ID = t.Lineage + hex.EncodeToString(scope[:4])
 	format, compression := kindOf(op.Path)
 	t.Single = format != ""
 	switch {
