@@ -2,15 +2,10 @@ package bus
 
 import (
 	"context"
-	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"math"
-	"regexp"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -89,32 +84,6 @@ func (f *EventFeed) read(ctx context.Context, stopAtEnd bool, handle func([]Even
 	return err
 }
 
-// followOnce is follow on a single consumer: it returns when that is in doubt.
-// The errors of handle come back as permanent.
-func (b *Bus) followOnce(ctx context.Context, stream, filter string, after uint64, handle func(delivery) error) error {
-	messages, stop, err := b.consume(ctx, stream, filter, after)
-	if err != nil {
-		return err
-	}
-	defer stop()
-	for next := uint64(1); ; next++ {
-		msg, err := messages.Next()
-		if err != nil {
-			return err
-		}
-		meta, err := msg.Metadata()
-		if err != nil {
-			return err
-		}
-		if meta.Sequence.Consumer != next {
-			return errors.New("a message was lost in transit")
-		}
-		if err := handle(delivery{Msg: msg, seq: meta.Sequence.Stream, at: meta.Timestamp.UTC(), pending: meta.NumPending}); err != nil {
-			return Permanent(err)
-		}
-	}
-}
-
 func (f *EventFeed) show(message uint64, events []Event, handle func([]Event) error) error {
 	if len(events) == 0 {
 		return nil
@@ -150,7 +119,8 @@ func (f *EventFeed) seek(ctx context.Context) (feedPlace, error) {
 	if f.Position.IsZero() {
 		return oldest, f.anchor(ctx, stream)
 	}
-	message, events, err := f.bus.findBatch(ctx, stream, f.Position.Seq)
+	batch, err := f.bus.findBatch(ctx, stream, func(b storedBatch) bool { return b.events[0].Seq <= f.Position.Seq })
+	events := batch.events
 	if err != nil || events == nil {
 		return oldest, err
 	}
@@ -158,7 +128,7 @@ func (f *EventFeed) seek(ctx context.Context) (feedPlace, error) {
 	i := min(f.Position.Seq-events[0].Seq, uint64(len(events)-1))
 	e := &events[i]
 	if e.Time.Equal(f.Position.Time) || e.Seq < f.Position.Seq && e.Time.Before(f.Position.Time) {
-		return feedPlace{message: message, end: state.LastSeq, rest: events[i+1:]}, nil
+		return feedPlace{message: batch.message, end: state.LastSeq, rest: events[i+1:]}, nil
 	}
 	f.bus.Log.Warn("the event stream has been replaced: starting at its oldest event")
 	f.Position = EventPosition{Time: e.Time}
@@ -169,8 +139,8 @@ func (f *EventFeed) seek(ctx context.Context) (feedPlace, error) {
 // misses. That has to wait for the next event if all so far have expired.
 func (f *EventFeed) anchor(ctx context.Context, stream jetstream.Stream) error {
 	state := stream.CachedInfo().State
-	_, events, err := f.bus.nextBatch(ctx, stream, state.FirstSeq, state.LastSeq)
-	switch {
+	first, err := f.bus.nextBatch(ctx, stream, state.FirstSeq, state.LastSeq)
+	switch events := first.events; {
 	case events != nil:
 		f.Position = EventPosition{Seq: events[0].Seq - 1, Time: events[0].Time}
 	case state.LastSeq == 0:
@@ -181,15 +151,24 @@ func (f *EventFeed) anchor(ctx context.Context, stream jetstream.Stream) error {
 
 // LastEvent gives the position of the newest event kept, if there is one.
 func (b *Bus) LastEvent(ctx context.Context) (EventPosition, error) {
+	return b.lastEvent(ctx, func(storedBatch) bool { return true })
+}
+
+// LastEventBefore is LastEvent among those that NATS stored before a time.
+func (b *Bus) LastEventBefore(ctx context.Context, t time.Time) (EventPosition, error) {
+	return b.lastEvent(ctx, func(batch storedBatch) bool { return batch.at.Before(t) })
+}
+
+func (b *Bus) lastEvent(ctx context.Context, early func(storedBatch) bool) (EventPosition, error) {
 	stream, err := b.eventStream(ctx)
 	if err != nil {
 		return EventPosition{}, err
 	}
-	_, events, err := b.findBatch(ctx, stream, math.MaxUint64)
-	if events == nil {
+	batch, err := b.findBatch(ctx, stream, early)
+	if batch.events == nil {
 		return EventPosition{}, err
 	}
-	return events[len(events)-1].Position(), err
+	return batch.events[len(batch.events)-1].Position(), err
 }
 
 func (b *Bus) eventStream(ctx context.Context) (jetstream.Stream, error) {
@@ -199,41 +178,47 @@ func (b *Bus) eventStream(ctx context.Context) (jetstream.Stream, error) {
 	return stream, b.notProvisioned(err)
 }
 
-// findBatch bisects the stream for the last batch that starts at or before an
-// event. It tries the end first, where most readers are.
-func (b *Bus) findBatch(ctx context.Context, stream jetstream.Stream, seq uint64) (message uint64, found []Event, err error) {
+// storedBatch is a message of the event stream. Without events it means none.
+type storedBatch struct {
+	message uint64
+	at      time.Time
+	events  []Event
+}
+
+// findBatch bisects the stream for the last batch that is early enough. It tries
+// the end first, where most readers are.
+func (b *Bus) findBatch(ctx context.Context, stream jetstream.Stream, early func(storedBatch) bool) (found storedBatch, err error) {
 	state := stream.CachedInfo().State
 	low, high := max(state.FirstSeq, 1), state.LastSeq
 	for probe := high; low <= high; probe = low + (high-low)/2 {
-		at, events, err := b.nextBatch(ctx, stream, probe, high)
-		switch {
+		switch batch, err := b.nextBatch(ctx, stream, probe, high); {
 		case err != nil:
-			return 0, nil, err
-		case events == nil || events[0].Seq > seq:
-			high = probe - 1
+			return storedBatch{}, err
+		case batch.events != nil && early(batch):
+			found, low = batch, batch.message+1
 		default:
-			message, found, low = at, events, at+1
+			high = probe - 1
 		}
 	}
-	return message, found, nil
+	return found, nil
 }
 
-// nextBatch gives the first message from low to high that is not junk, if any.
-func (b *Bus) nextBatch(ctx context.Context, stream jetstream.Stream, low, high uint64) (uint64, []Event, error) {
+// nextBatch gives the first message from low to high that is not junk.
+func (b *Bus) nextBatch(ctx context.Context, stream jetstream.Stream, low, high uint64) (storedBatch, error) {
 	for low = max(low, 1); low <= high; {
 		msg, err := stream.GetMsg(ctx, low, jetstream.WithGetMsgSubject(b.Names.Events()))
 		if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && msg.Sequence > high {
 			break
 		}
 		if err != nil {
-			return 0, nil, err
+			return storedBatch{}, err
 		}
 		if events, err := decodeEvents(msg.Data); err == nil {
-			return msg.Sequence, events, nil
+			return storedBatch{message: msg.Sequence, at: msg.Time, events: events}, nil
 		}
 		low = msg.Sequence + 1
 	}
-	return 0, nil, nil
+	return storedBatch{}, nil
 }
 
 func decodeEvents(data []byte) ([]Event, error) {
@@ -252,167 +237,4 @@ func decodeEvents(data []byte) ([]Event, error) {
 		e.Time, e.Submitted = e.Time.UTC(), e.Submitted.UTC() // msgpack keeps no zone
 	}
 	return batch.Events, nil
-}
-
-// ErrNameTaken says that another process is the listener of that name.
-var ErrNameTaken = errors.New("another listener is running under this name")
-
-var listenerNamePattern = regexp.MustCompile(`^[\w-]{1,100}$`)
-
-// ListenerBucket holds a [ListenerRecord] under each listener's name. The first
-// named listener creates it.
-func (n Names) ListenerBucket() string { return string(n) + "-listeners" }
-
-// ListenerRecord is what NATS keeps for a named listener, as JSON.
-type ListenerRecord struct {
-	Position EventPosition `json:"position"`
-	// Dropped counts all the events that the listener was told it had missed.
-	Dropped uint64 `json:"dropped"`
-	// Holder is a subject on which the last process to have the name answers
-	// while it runs. So a killed one frees the name at once, with no lease.
-	Holder string `json:"holder"`
-}
-
-// Bookmark is a claim on a listener's name. It is not safe for concurrent use.
-type Bookmark struct {
-	// Record is as last stored.
-	Record   ListenerRecord
-	bus      *Bus
-	name     string
-	bucket   jetstream.KeyValue
-	revision uint64
-	alive    *nats.Subscription
-}
-
-// ClaimBookmark takes a listener's name, or returns ErrNameTaken if its holder
-// still answers.
-func (b *Bus) ClaimBookmark(ctx context.Context, name string) (*Bookmark, error) {
-	if !listenerNamePattern.MatchString(name) {
-		return nil, fmt.Errorf("listener name %.110q must be 1 to 100 letters, digits, - or _", name)
-	}
-	alive, err := b.Conn.Subscribe(b.Names.subject("listeners."+rand.Text()), func(ping *nats.Msg) {
-		_ = ping.Respond(nil) // if this is lost, so is the name
-	})
-	if err != nil {
-		return nil, err
-	}
-	m := &Bookmark{bus: b, name: name, alive: alive}
-	if err := b.Retry(ctx, "claim the listener's name", m.claim); err != nil {
-		m.Release()
-		return nil, fmt.Errorf("listener %q: %w", name, err)
-	}
-	return m, nil
-}
-
-func (m *Bookmark) claim(ctx context.Context) (err error) {
-	if m.bucket, err = m.bus.listenerBucket(ctx); err != nil {
-		return err
-	}
-	if err := m.load(ctx); err != nil {
-		return err
-	}
-	if holder := m.Record.Holder; holder != "" && holder != m.alive.Subject {
-		ping, cancel := context.WithTimeout(ctx, requestTimeout)
-		defer cancel()
-		if _, err := m.bus.Conn.RequestWithContext(ping, holder, nil); err == nil {
-			return Permanent(ErrNameTaken)
-		}
-	}
-	return m.store(ctx, m.Record)
-}
-
-func (m *Bookmark) load(ctx context.Context) error {
-	entry, err := m.bucket.Get(ctx, m.name)
-	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		m.Record, m.revision = ListenerRecord{}, 0
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	m.revision = entry.Revision()
-	if err := json.Unmarshal(entry.Value(), &m.Record); err != nil {
-		return Permanent(fmt.Errorf("its entry in bucket %s is damaged, so delete that: %w", m.bucket.Bucket(), err))
-	}
-	return nil
-}
-
-func (m *Bookmark) store(ctx context.Context, r ListenerRecord) error {
-	r.Holder = m.alive.Subject
-	value, err := json.Marshal(r)
-	if err != nil {
-		return Permanent(err)
-	}
-	var revision uint64
-	if m.revision == 0 {
-		revision, err = m.bucket.Create(ctx, m.name, value)
-	} else {
-		revision, err = m.bucket.Update(ctx, m.name, value, m.revision)
-	}
-	if err == nil {
-		m.Record, m.revision = r, revision
-	}
-	return err
-}
-
-// Save stores the listener's progress. It returns ErrNameTaken if another
-// process took the name while this one was frozen or cut off.
-func (m *Bookmark) Save(ctx context.Context, at EventPosition, dropped uint64) error {
-	r := ListenerRecord{Position: at, Dropped: dropped}
-	return m.bus.Retry(ctx, "store the listener's position", func(ctx context.Context) error {
-		if m.store(ctx, r) == nil {
-			return nil
-		}
-		// The write may have been stored after all, or the bucket may be gone.
-		if err := m.claim(ctx); err != nil {
-			return err
-		}
-		return m.store(ctx, r)
-	})
-}
-
-// Release frees the name.
-func (m *Bookmark) Release() {
-	_ = m.alive.Unsubscribe() // fails only on a closed connection
-	_ = m.bus.Conn.FlushTimeout(100 * time.Millisecond)
-}
-
-func (b *Bus) listenerBucket(ctx context.Context) (jetstream.KeyValue, error) {
-	bucket, err := b.JS.KeyValue(ctx, b.Names.ListenerBucket())
-	if !errors.Is(err, jetstream.ErrBucketNotFound) {
-		return bucket, err
-	}
-	events, err := b.eventStream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	like := events.CachedInfo().Config
-	return b.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: b.Names.ListenerBucket(), Storage: like.Storage, Replicas: like.Replicas})
-}
-
-// Listeners gives the record of every named listener, running or not.
-func (b *Bus) Listeners(ctx context.Context) (map[string]ListenerRecord, error) {
-	records := map[string]ListenerRecord{}
-	bucket, err := b.JS.KeyValue(ctx, b.Names.ListenerBucket())
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return records, nil
-	}
-	if err != nil {
-		return nil, err
-	}
-	watcher, err := bucket.WatchAll(ctx, jetstream.IgnoreDeletes())
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = watcher.Stop() }() // otherwise its consumer expires
-	for entry := range watcher.Updates() {
-		if entry == nil {
-			return records, nil
-		}
-		var r ListenerRecord
-		if json.Unmarshal(entry.Value(), &r) == nil {
-			records[entry.Key()] = r
-		}
-	}
-	return nil, fmt.Errorf("list the listeners: %w", context.Cause(ctx))
 }

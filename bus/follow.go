@@ -35,33 +35,41 @@ type delivery struct {
 // quicker than the library's ordered consumer is to recover.
 func (b *Bus) follow(ctx context.Context, stream, filter string, after uint64, handle func(delivery) error) error {
 	err := b.Retry(ctx, "read stream "+stream, func(ctx context.Context) error {
-		messages, stop, err := b.consume(ctx, stream, filter, after)
-		if err != nil {
-			return err
-		}
-		defer stop()
-		for next := uint64(1); ; next++ {
-			msg, err := messages.Next()
-			if err != nil {
-				return err
-			}
-			meta, err := msg.Metadata()
-			if err != nil {
-				return err
-			}
-			if meta.Sequence.Consumer != next {
-				return errors.New("a message was lost in transit")
-			}
-			if err := handle(delivery{Msg: msg, seq: meta.Sequence.Stream, at: meta.Timestamp.UTC(), pending: meta.NumPending}); err != nil {
-				return Permanent(err)
-			}
-			after = meta.Sequence.Stream
-		}
+		return b.followOnce(ctx, stream, filter, after, func(d delivery) error {
+			after = d.seq
+			return handle(d)
+		})
 	})
 	if errors.Is(err, errStop) {
 		return nil
 	}
 	return err
+}
+
+// followOnce is follow on a single consumer: it returns when that is in doubt.
+// The errors of handle come back as permanent.
+func (b *Bus) followOnce(ctx context.Context, stream, filter string, after uint64, handle func(delivery) error) error {
+	messages, stop, err := b.consume(ctx, stream, filter, after)
+	if err != nil {
+		return err
+	}
+	defer stop()
+	for next := uint64(1); ; next++ {
+		msg, err := messages.Next()
+		if err != nil {
+			return err
+		}
+		meta, err := msg.Metadata()
+		if err != nil {
+			return err
+		}
+		if meta.Sequence.Consumer != next {
+			return errors.New("a message was lost in transit")
+		}
+		if err := handle(delivery{Msg: msg, seq: meta.Sequence.Stream, at: meta.Timestamp.UTC(), pending: meta.NumPending}); err != nil {
+			return Permanent(err)
+		}
+	}
 }
 
 // consume starts a consumer whose messages end with ctx, or with the connection.
