@@ -21,7 +21,10 @@ func Rows[T any](s Stream) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		row := new(T)
 		value := reflect.ValueOf(row).Elem()
-		for s.Next(value) && yield(*row) {
+		for s.Next(value) {
+			if !yield(*row) {
+				return
+			}
 		}
 	}
 }

@@ -63,7 +63,8 @@ func identity[T any](rows iter.Seq[T], emit func(T) error) error {
 }
 
 func drain[T any](rows iter.Seq[T], _ func(none) error) error {
-	for range rows { //nolint:revive // Reading is all it does.
+	for range rows {
+		continue
 	}
 	return nil
 }

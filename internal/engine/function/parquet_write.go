@@ -27,7 +27,7 @@ const (
 // parquetWriter writes rows to an uncompressed file.
 type parquetWriter struct {
 	file   *os.File
-	writer *parquet.Writer
+	writer *parquet.GenericWriter[any]
 	encode encoder
 	// batches holds whole rows, by leaf column.
 	batches      [][]parquet.Value
@@ -44,7 +44,7 @@ func createParquet(path string, row *udf.Type) (*parquetWriter, error) {
 		return nil, err
 	}
 	w := &parquetWriter{file: file}
-	w.writer = parquet.NewWriter(file, parquet.NewSchema("row", nodeOf(row)),
+	w.writer = parquet.NewGenericWriter[any](file, parquet.NewSchema("row", nodeOf(row)),
 		parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain), parquet.DataPageStatistics(false))
 	w.encode = w.structEncoder(row, "", levels{})
 	return w, nil
