@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice/sluice/client"
+	"github.com/sluice/sluice/internal/job"
+)
+
+// handOver holds the flags of the commands that start a job on a scheduler.
+type handOver struct {
+	detach *bool
+	format *format
+}
+
+func addHandOver(cmd *cobra.Command) handOver {
+	return handOver{detach: cmd.Flags().Bool("detach", false, "print the job's id and do not wait"), format: addRowFormat(cmd)}
+}
+
+func submitCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "submit JOB",
+		Short: "Hand a job to a running scheduler and print its result",
+		Long: `Hand a job to a running scheduler and print its result.
+
+JOB is a YAML or JSON file, or - for standard input. Its paths are those of the
+workers. Ctrl-C cancels the job; with --detach it goes on by itself.`,
+		Example: `  sluice submit job.yaml -p day=2026-03-01
+  id=$(sluice submit job.yaml --detach) && sluice logs -f $id`,
+	}
+	flags := addHandOver(cmd)
+	return withDocument(cmd, func(cmd *cobra.Command, doc document) error {
+		return connected(cmd, func(s session) error {
+			id, err := s.Submit(cmd.Context(), doc.Job)
+			if err != nil {
+				return err
+			}
+			return s.submitted(id, doc.parsed, flags)
+		})
+	})
+}
+
+func retryCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "retry ID",
+		Short:   "Run a failed or cancelled job again, reusing what it finished",
+		Example: "  sluice retry 42",
+	}
+	flags := addHandOver(cmd)
+	return aboutJob(cmd, func(s session, status client.Status) error {
+		id, err := s.Retry(cmd.Context(), status.ID)
+		if err != nil {
+			return err
+		}
+		return s.submitted(id, nil, flags)
+	})
+}
+
+// submitted says at once if nobody is there to run a job, and then attends to it.
+func (s session) submitted(id client.ID, parsed *job.Job, flags handOver) error {
+	switch cluster, err := s.Cluster(s.cmd.Context()); {
+	case errors.Is(err, client.ErrNoScheduler):
+		fmt.Fprintf(s.stderr, "No scheduler is running. Job %d is stored, and will run when you start one with 'scheduler'.\n", id)
+	case err == nil && len(cluster.Workers) == 0:
+		fmt.Fprintf(s.stderr, "No worker is running. Job %d will run when you start one with 'worker'.\n", id)
+	}
+	if *flags.detach {
+		_, err := fmt.Fprintln(s.stdout, id)
+		return err
+	}
+	return s.attend(id, parsed, flags.format)
+}
+
+func cancelCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "cancel ID", Short: "Cancel a job and stop its tasks", Example: "  sluice cancel 42"}
+	return aboutJob(cmd, func(s session, status client.Status) error {
+		if status.State.Ended() {
+			fmt.Fprintf(s.stderr, "Job %d has already ended: %s.\n", status.ID, status.State)
+			return nil
+		}
+		status, err := s.cancel(status.ID)
+		if err == nil {
+			fmt.Fprintln(s.stderr, afterCancel(status))
+		}
+		return err
+	})
+}
