@@ -1,0 +1,5 @@
+params: {out: null}
+steps:
+  - read: sort
+  - sort: key
+  - write: $out

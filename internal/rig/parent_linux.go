@@ -1,0 +1,5 @@
+package rig
+
+import "syscall"
+
+func tiedToParent() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
