@@ -1,0 +1,208 @@
+package read
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/sluice/sluice/internal/engine/duck"
+	"github.com/sluice/sluice/internal/job"
+)
+
+// branch is a run of pieces that one call of a DuckDB reader covers. Each branch
+// gives the columns piece and line, and those of Scan.content as c0, c1 and so on.
+type branch struct {
+	// tidy is set for a tidy file, and nothing else is.
+	tidy *rowFile
+
+	function, options, filter string
+	// selected has the SQL of each field of Scan.content.
+	selected []string
+	// stored are the columns of Parquet files, and alone keeps one from sharing a call.
+	stored []column
+	alone  bool
+	// paths are those of the pieces from first on.
+	paths []string
+	first int
+}
+
+// addBranch extends the last branch if it can.
+func (s *Scan) addBranch(index int, path string, b branch) {
+	if len(s.branches) > 0 {
+		last := s.branches[len(s.branches)-1]
+		if last.first+len(last.paths) == index && last.options == b.options && last.filter == "" && b.filter == "" &&
+			!b.alone && slices.Equal(last.selected, b.selected) && slices.Equal(last.stored, b.stored) {
+			last.paths = append(last.paths, duck.String(path))
+			return
+		}
+	}
+	b.paths, b.first = []string{duck.String(path)}, index
+	s.branches = append(s.branches, &b)
+}
+
+func contentName(i int) string { return "c" + strconv.Itoa(i) }
+
+func (s *Scan) branchSQL(b *branch) string {
+	if b.tidy != nil {
+		return s.tidySQL(b.tidy)
+	}
+	piece := strconv.Itoa(b.first) + "::BIGINT"
+	if len(b.paths) > 1 && slices.ContainsFunc(s.needed, func(f Field) bool { return f.Origin != fromContent }) {
+		piece += " + file_index::BIGINT"
+	}
+	items := []string{piece + " AS piece", "0::BIGINT AS line"}
+	for i, sql := range b.selected {
+		items = append(items, sql+" AS "+contentName(i))
+	}
+	return fmt.Sprintf("SELECT %s FROM %s([%s], %s)%s", strings.Join(items, ", "), b.function, strings.Join(b.paths, ", "), b.options, b.filter)
+}
+
+// records is the SQL of all branches.
+func (s *Scan) records() string {
+	if s.schema.Format == job.Files {
+		return fmt.Sprintf("SELECT range AS piece, 0 AS line FROM range(%d)", len(s.pieces))
+	}
+	parts := make([]string, len(s.branches))
+	for i, b := range s.branches {
+		parts[i] = s.branchSQL(b)
+	}
+	return strings.Join(parts, " UNION ALL ")
+}
+
+func (s *Scan) converter() converter {
+	return converter{json: isJSON(s.schema.Format), exact: s.schema.Exact}
+}
+
+func (s *Scan) query() string {
+	empty := len(s.branches) == 0 && (s.schema.Format != job.Files || len(s.pieces) == 0)
+	inner, outer := []string{"*"}, []string{}
+	for i := range s.needed {
+		f := &s.needed[i]
+		var value string
+		switch index := s.byKey[s.key(f.Key)]; {
+		case empty:
+			value = "NULL::" + f.Type
+		case f.Origin != fromContent:
+			value = s.pieceValue(f, i)
+		case s.schema.Format == job.Parquet:
+			value = contentName(index)
+		default:
+			src, quick := contentName(index), "q"+strconv.Itoa(index)
+			if quickTest(f, src, quick) != "" {
+				inner = append(inner, quickCast(f, src)+" AS "+quick)
+			}
+			value = s.checked(i).value(f, src, quick)
+		}
+		outer = append(outer, value+" AS "+duck.Ident(f.Name))
+	}
+	if len(outer) == 0 {
+		outer = []string{"true AS dummy"}
+	}
+	if empty {
+		return "SELECT " + strings.Join(outer, ", ") + " WHERE false"
+	}
+	filter := ""
+	if rejected := s.rejectedColumn(); rejected != "" {
+		filter = " WHERE " + rejected + " IS NULL"
+	}
+	return fmt.Sprintf("SELECT %s FROM (SELECT %s FROM (%s)%s)", strings.Join(outer, ", "), strings.Join(inner, ", "), s.records(), filter)
+}
+
+// checked converts the needed field i, and fails in a way that blame can read.
+func (s *Scan) checked(i int) converter {
+	c := s.converter()
+	c.misfit = func(_ *Field, text string) string {
+		place := "piece || ' ' || line"
+		if !s.schema.Exact {
+			place = "'0 0'"
+		}
+		return fmt.Sprintf("error('%s%d ' || %s || ' ' || left(%s, 100))", misfitMark, i, place, text)
+	}
+	return c
+}
+
+// pieceValue is the SQL of the needed field i, which is the same for all rows of a piece.
+func (s *Scan) pieceValue(f *Field, i int) string {
+	value := s.byPiece(func(p *Piece) string {
+		switch f.Origin {
+		case fromSize:
+			return strconv.FormatInt(p.Stamp.Size, 10)
+		case fromHost:
+			return textLiteral(p.Host)
+		case fromFolder:
+			literal := "NULL::VARCHAR"
+			for key, value := range folderValues(p.Path) {
+				if value != nil && strings.EqualFold(key, f.Key) {
+					literal = textLiteral(*value)
+				}
+			}
+			return literal
+		default:
+			return textLiteral(p.Path)
+		}
+	})
+	if f.Origin != fromFolder {
+		return value + "::" + f.Type
+	}
+	c := s.checked(i)
+	c.json = false
+	return c.nested(f, value)
+}
+
+func textLiteral(text string) string {
+	return duck.String(strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "\uFFFD"), "\uFFFD"))
+}
+
+// byPiece looks up a literal by the column piece.
+func (s *Scan) byPiece(literal func(*Piece) string) string {
+	literals := make([]string, len(s.pieces))
+	for i := range s.pieces {
+		literals[i] = literal(&s.pieces[i])
+	}
+	if !slices.ContainsFunc(literals, func(l string) bool { return l != literals[0] }) {
+		return literals[0]
+	}
+	return "([" + strings.Join(literals, ", ") + "][piece + 1])"
+}
+
+// rejectedColumn is the SQL of the first declared column that a row does not
+// fit, as a struct of its name and the cause. It is empty if no row can be rejected so.
+func (s *Scan) rejectedColumn() string {
+	if !s.schema.Rejects || s.schema.Format == job.Parquet {
+		return ""
+	}
+	var cases strings.Builder
+	for i := range s.content {
+		if f := &s.content[i]; f.Declared {
+			fmt.Fprintf(&cases, ` WHEN %s THEN {'name': %s, 'cause': to_json(left(%s::VARCHAR, 80))::VARCHAR || %s}`,
+				s.converter().unfit(f, contentName(i)), duck.String(f.Name), contentName(i), duck.String(" is not a valid "+f.Type))
+		}
+	}
+	if cases.Len() == 0 {
+		return ""
+	}
+	return "CASE" + cases.String() + " END"
+}
+
+// Rejects gives a SELECT of the rows that SQL skips when the step has rejects:
+// file VARCHAR, line BIGINT, "column" VARCHAR, error VARCHAR, text VARCHAR. It
+// may be executed many times, until Finish. The caller enforces max_rejects.
+func (s *Scan) Rejects() string {
+	var parts []string
+	if rejected := s.rejectedColumn(); rejected != "" && len(s.branches) > 0 {
+		parts = append(parts, fmt.Sprintf(
+			"SELECT piece, line, bad.name AS name, bad.cause AS cause, text FROM (SELECT *, %s AS bad FROM (%s)) WHERE bad IS NOT NULL", rejected, s.records()))
+	}
+	if s.rejected != nil {
+		parts = append(parts, "FROM "+s.rejected.csv([]column{
+			{Name: "piece", Type: bigint}, {Name: "line", Type: bigint},
+			{Name: "name", Type: varchar}, {Name: "cause", Type: varchar}, {Name: "text", Type: varchar},
+		}))
+	}
+	if parts == nil {
+		return `SELECT '' AS file, 0::BIGINT AS line, '' AS "column", '' AS error, '' AS text WHERE false`
+	}
+	return fmt.Sprintf(`SELECT %s AS file, line, nullif(name, '') AS "column", cause AS error, text FROM (%s) ORDER BY piece, line`,
+		s.byPiece(func(p *Piece) string { return textLiteral(p.Path) }), strings.Join(parts, " UNION ALL "))
+}
