@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/listener"
 	"github.com/sluice/sluice/listener/metrics"
 	"github.com/sluice/sluice/listener/web"
@@ -48,7 +49,7 @@ func logCommand() *cobra.Command {
 	cmd.Flags().StringVar(&out, "out", "", "append to this `FILE`, going on where it ends (default: standard output)")
 	cmd.Flags().BoolVar(&once, "once", false, "exit after the events stored so far")
 	return withSettings(cmd, func(ctx context.Context, s session, _ []string) (err error) {
-		log, options := listener.NewLog(cmd.OutOrStdout()), s.hubOptions()
+		log, options := listener.NewLog(render.Guard(cmd.OutOrStdout())), s.hubOptions()
 		if out != "" && out != "-" {
 			file, openErr := listener.OpenLog(out)
 			if openErr != nil {
