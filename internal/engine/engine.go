@@ -3,63 +3,137 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
 
-	"github.com/sluice/sluice/dag"
-	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/confine"
+	"github.com/sluice/sluice/internal/engine/command"
+	"github.com/sluice/sluice/internal/engine/duck"
+	"github.com/sluice/sluice/internal/engine/function"
+	"github.com/sluice/sluice/internal/engine/planner"
+	"github.com/sluice/sluice/internal/engine/read"
 	"github.com/sluice/sluice/task"
 )
 
 // Options configures an Engine.
 type Options struct {
-	// Scratch is the engine's own folder, for temporary files and spill.
+	// Scratch is the engine's own folder, for temporary files and spill. The
+	// folders of its tasks and their inputs lie below its parent.
 	Scratch string
 	// Memory bounds DuckDB's memory, in bytes.
 	Memory int64
 	// Roots lists the folders that jobs may touch. Nil means any.
-	Roots         []string
+	Roots []string
+	// DataDir, if set, is Sluice's own folder, which jobs may not touch.
+	DataDir       string
 	Registry      *task.Registry
 	AllowCommands bool
 	Worker, Host  string
 }
 
-// Engine plans jobs and runs tasks, one at a time.
-type Engine struct{}
+// Engine plans jobs and runs tasks. It is not safe for concurrent use: each slot
+// has its own.
+type Engine struct {
+	options   Options
+	functions *function.Set
+	commands  command.Runner
+	paths     confine.Paths
+	// unusable is why Roots could not be resolved. It fails all that the engine is asked.
+	unusable error
 
-// Program is a decoded stage. It is safe for concurrent use.
-type Program struct{}
-
-// Explanation describes how a job would run.
-type Explanation struct {
-	Stages []ExplainedStage `json:"stages"`
-	Steps  []ExplainedStep  `json:"steps"`
+	// db is nil until it is needed, and again after DuckDB has failed.
+	db *duck.DB
+	// temporaries counts the temporary files made, and hasScratch says that
+	// their folder exists.
+	temporaries int
+	hasScratch  bool
 }
 
-// ExplainedStage is a stage and what the planner chose for it.
-type ExplainedStage struct {
-	dag.StageInfo
-	Notes []string `json:"notes,omitempty"`
+// New makes an engine. It opens DuckDB only when that is first needed.
+func New(options Options) *Engine {
+	e := &Engine{options: options, functions: function.NewSet(options.Registry)}
+	var denied []string
+	if options.DataDir != "" {
+		denied = []string{options.DataDir}
+	}
+	e.paths, e.unusable = confine.New(options.Roots, denied)
+	return e
 }
 
-// ExplainedStep is a step and the columns that it gives.
-type ExplainedStep struct {
-	ID      string       `json:"id"`
-	Columns []dag.Column `json:"columns"`
+// Offers lists what a worker with these options can do, for dag.Worker.
+func Offers(options Options) []string {
+	offers := function.NewSet(options.Registry).Offers()
+	if options.AllowCommands {
+		offers = append(offers, planner.NeedCommands)
+	}
+	return offers
 }
 
-var errPending = errors.ErrUnsupported
+// Catalog describes a worker's functions and sources to planners, for dag.Worker.
+func Catalog(registry *task.Registry) []byte { return function.NewSet(registry).Catalog() }
 
-func New(Options) *Engine                                              { return &Engine{} }
-func Load(program []byte) (*Program, error)                            { return nil, errPending }
-func Offers(Options) []string                                          { return nil }
-func Catalog(*task.Registry) []byte                                    { return nil }
-func (*Engine) Warm(context.Context) error                             { return nil }
-func (*Engine) Close() error                                           { return nil }
-func (*Engine) Run(context.Context, *Program, Task) (Result, error)    { return Result{}, errPending }
-func (*Engine) Plan(context.Context, *dag.Planning) (*dag.Plan, error) { return nil, errPending }
-func (*Engine) Commit(ctx context.Context, program []byte, payloads [][]byte) ([]byte, error) {
-	return nil, errPending
+// Warm opens DuckDB, so that the first task need not.
+func (e *Engine) Warm(ctx context.Context) error {
+	_, err := e.database(ctx)
+	return err
 }
-func (*Engine) Discard(ctx context.Context, program []byte) error { return errPending }
-func (*Engine) Explain(context.Context, job.Submission, dag.Cluster) (*Explanation, error) {
-	return nil, errPending
+
+// Close frees the engine.
+func (e *Engine) Close() error {
+	e.commands.Close()
+	return e.closeDatabase()
+}
+
+func (e *Engine) closeDatabase() error {
+	db := e.db
+	if e.db = nil; db == nil {
+		return nil
+	}
+	return db.Close()
+}
+
+func (e *Engine) spillDir() string { return filepath.Join(e.options.Scratch, "spill") }
+
+func (e *Engine) database(ctx context.Context) (*duck.DB, error) {
+	if e.db != nil {
+		return e.db, nil
+	}
+	if err := e.makeScratch(); err != nil {
+		return nil, err
+	}
+	db, err := duck.Open(ctx, e.options.Memory, e.spillDir())
+	if err != nil {
+		return nil, err
+	}
+	if err := e.confine(ctx, db); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	e.db = db
+	return db, nil
+}
+
+// confine keeps DuckDB itself inside the roots and the worker's folders: a
+// second fence, behind the checks of SQL and of paths.
+func (e *Engine) confine(ctx context.Context, db *duck.DB) error {
+	if e.options.Roots == nil {
+		return nil
+	}
+	return db.Confine(ctx, append([]string{filepath.Dir(e.options.Scratch), e.options.DataDir}, e.options.Roots...))
+}
+
+func (e *Engine) makeScratch() error {
+	if e.hasScratch {
+		return nil
+	}
+	if err := os.MkdirAll(e.options.Scratch, 0o700); err != nil {
+		return fmt.Errorf("make the scratch folder: %w", err)
+	}
+	e.hasScratch = true
+	return nil
+}
+
+// files is what package read borrows, less the database.
+func (e *Engine) files() read.Env {
+	return read.Env{Paths: e.paths, Scratch: e.options.Scratch, Host: e.options.Host}
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -34,6 +35,8 @@ func Open(ctx context.Context, memory int64, spill string) (*DB, error) {
 		"autoinstall_known_extensions": {"false"},
 		"autoload_known_extensions":    {"false"},
 		"enable_external_file_cache":   {"false"},
+		// This one would scan its input twice, and an input may be a pipe.
+		"disabled_optimizers": {"window_self_join"},
 	}
 	connector, err := duckdb.NewConnector("?"+settings.Encode(), nil)
 	if err != nil {
@@ -77,3 +80,41 @@ func Ident(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`
 
 // String quotes a text.
 func String(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
+
+// Cause gives the message of an error without the SQL that DuckDB quotes in it,
+// which is generated and would mean nothing to users.
+func Cause(err error) string {
+	message, _, _ := strings.Cut(err.Error(), "\n\nLINE ")
+	var cause *duckdb.Error
+	if errors.As(err, &cause) {
+		if kind, _, ok := strings.Cut(cause.Msg, " Error: "); ok {
+			message = strings.Replace(message, kind+" Error: ", "", 1)
+		}
+	}
+	return strings.TrimSpace(message)
+}
+
+// Unbound reports whether err says that SQL does not fit the columns it reads.
+func Unbound(err error) bool {
+	var cause *duckdb.Error
+	return errors.As(err, &cause) && cause.Type == duckdb.ErrorTypeBinder
+}
+
+// Confine lets the database touch files only below these folders, for good.
+// Empty names are ignored.
+func (db *DB) Confine(ctx context.Context, folders []string) error {
+	var quoted []string
+	for _, folder := range folders {
+		if folder == "" {
+			continue
+		}
+		absolute, err := filepath.Abs(folder)
+		if err != nil {
+			return err
+		}
+		quoted = append(quoted, String(absolute))
+	}
+	_, err := db.ExecContext(ctx, "SET allowed_directories = ["+strings.Join(quoted, ", ")+"]; "+
+		"SET enable_external_access = false; SET lock_configuration = true")
+	return err
+}

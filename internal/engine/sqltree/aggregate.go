@@ -19,6 +19,8 @@ type Call struct {
 	Filter string
 	// Simple says that the call has neither DISTINCT nor ORDER BY.
 	Simple bool
+	// Distinct says that the call has DISTINCT.
+	Distinct bool
 	// SQL is the whole call.
 	SQL string
 }
@@ -106,7 +108,7 @@ func (g *grouping) keyOf(n Node) string {
 
 // call registers an aggregate call, once, and gives its number.
 func (g *grouping) call(ctx context.Context, n Node) (_ int, err error) {
-	call := Call{Name: n.function()}
+	call := Call{Name: n.function(), Distinct: n.flag("distinct")}
 	call.Simple = !n.flag("distinct") && !n.flag("export_state") && n.text("schema") == "" &&
 		n.child("order_bys").list("orders") == nil
 	if call.SQL, err = g.render(ctx, n); err != nil {

@@ -65,6 +65,22 @@ func (p *Parser) expr(ctx context.Context, written Node, columns []duck.Column) 
 	return e, err
 }
 
+// Type gives DuckDB's own spelling of a type that a user wrote.
+func (p *Parser) Type(ctx context.Context, text string) (string, error) {
+	exprs, err := p.Exprs(ctx, "CAST(NULL AS "+text+"\n)", nil)
+	if err != nil {
+		return "", err
+	}
+	if len(exprs) != 1 || exprs[0].node.class() != "CAST" || exprs[0].node.child("child").class() != "CONSTANT" {
+		return "", errors.New("it is not a type")
+	}
+	columns, err := p.Describe(ctx, "SELECT "+exprs[0].SQL)
+	if err != nil {
+		return "", err
+	}
+	return columns[0].Type, nil
+}
+
 // ColumnExpr is a reference to a column.
 func ColumnExpr(name string) *Expr { return &Expr{SQL: duck.Ident(name), node: columnNode(name)} }
 
@@ -100,7 +116,12 @@ func (e *Expr) Expands() (expands bool) {
 
 // Star reports whether the expression is a * that keeps the names of columns,
 // and gives the folded names of those that it excludes or replaces.
-func (e *Expr) Star() (except []string, ok bool) { return e.node.star() }
+func (e *Expr) Star() (except []string, ok bool) {
+	if of := e.node.text("relation_name"); of != "" && Fold(of) != Table {
+		return nil, false
+	}
+	return e.node.star()
+}
 
 func (n Node) star() (except []string, ok bool) {
 	if n.class() != "STAR" || n.flag("columns") || n["expr"] != nil || n["rename_list"] != nil || n["alias"] != nil {

@@ -2,6 +2,7 @@ package sqltree
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/sluice/sluice/internal/engine/duck"
@@ -67,6 +68,28 @@ func (p *Parser) nameBoundItems(ctx context.Context, query Node, columns []duck.
 	return nil
 }
 
+// Over gives the query with each of its tables replaced by a query of tables.
+// Its columns then keep their names, which a subquery would make unique.
+func (p *Parser) Over(ctx context.Context, q *Query, tables []string) (string, error) {
+	whole := q.node.clone()
+	own, _ := whole.child("cte_map")["map"].([]any)
+	var defined []any
+	for i, table := range tables {
+		if slices.ContainsFunc(whole.child("cte_map").list("map"), func(cte Node) bool { return Fold(cte.text("key")) == q.Tables[i] }) {
+			return "", fmt.Errorf("WITH defines %q, which is also a step that the query reads: give it another name", q.Tables[i])
+		}
+		node, err := p.statement(ctx, table)
+		if err != nil {
+			return "", err
+		}
+		defined = append(defined, Node{"key": q.Tables[i], "value": Node{"materialized": "CTE_MATERIALIZE_DEFAULT", "query_node": node}})
+	}
+	if defined != nil {
+		whole["cte_map"] = Node{"map": append(defined, own...)}
+	}
+	return p.renderQuery(ctx, whole)
+}
+
 // References gives what the query reads of its tables.
 func (q *Query) References() References {
 	tables := slices.Clone(q.Tables)
@@ -84,4 +107,18 @@ func (q *Query) References() References {
 // Sorted reports whether the query ends in ORDER BY.
 func (q *Query) Sorted() bool {
 	return slices.ContainsFunc(q.node.list("modifiers"), func(m Node) bool { return m.kind() == "ORDER_MODIFIER" })
+}
+
+// Rescans reports whether the query may read a table more than once.
+func (q *Query) Rescans() bool {
+	seen := map[string]bool{}
+	return q.node.contains(func(n Node) bool {
+		if n.kind() != "BASE_TABLE" {
+			return n.kind() == "RECURSIVE_CTE_NODE"
+		}
+		name := Fold(n.text("table_name"))
+		again := seen[name]
+		seen[name] = true
+		return again
+	})
 }

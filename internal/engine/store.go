@@ -1,0 +1,230 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/internal/engine/block"
+	"github.com/sluice/sluice/internal/engine/duck"
+	"github.com/sluice/sluice/internal/engine/function"
+	"github.com/sluice/sluice/internal/plan"
+)
+
+// pieceFormat is quick to write and read. A piece is read about once, so
+// compressing it would cost more than it saves.
+const pieceFormat = "FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0"
+
+// store writes a part's rows as the task's block.
+func (a *attempt) store(ctx context.Context, p part) (err error) {
+	sink := a.program.sink
+	a.result.Checkpoint = sink.Checkpoint
+	if sink.Buckets > 1 {
+		err = a.storeBuckets(ctx, p)
+	} else {
+		err = a.storeWhole(ctx, p)
+	}
+	for _, piece := range a.result.Pieces {
+		info, statErr := os.Stat(piece.Path)
+		if statErr != nil {
+			return errors.Join(err, statErr)
+		}
+		a.result.Metrics.RowsOut += piece.Rows
+		a.result.Metrics.BytesOut += info.Size()
+	}
+	return err
+}
+
+func (a *attempt) storeWhole(ctx context.Context, p part) error {
+	path := filepath.Join(a.task.Dir, "rows.parquet")
+	var rows int64
+	if source := p.source(); source.Kind == plan.Function {
+		counts, err := a.call(ctx, source, function.Output{Path: path})
+		if rows = counts.Rows; err != nil {
+			return err
+		}
+	} else {
+		if err := os.MkdirAll(a.task.Dir, 0o700); err != nil {
+			return err
+		}
+		var err error
+		if rows, err = a.copyTo(ctx, p, a.program.sink.Columns, path); err != nil || rows == 0 {
+			return errors.Join(err, os.RemoveAll(a.task.Dir))
+		}
+	}
+	if rows > 0 {
+		a.result.Pieces = []Piece{{Rows: rows, Path: path}}
+	}
+	return nil
+}
+
+// copyTo writes columns of a part to one piece.
+func (a *attempt) copyTo(ctx context.Context, p part, columns []duck.Column, path string) (rows int64, err error) {
+	err = a.execute(ctx, p, func(db *duck.DB, query string) (err error) {
+		if list := block.Encode(columns); list != block.List(p.Columns, nil) {
+			query = "SELECT " + list + " FROM (" + query + ")"
+		}
+		rows, err = writePiece(ctx, db, query, path)
+		return err
+	})
+	return rows, err
+}
+
+func writePiece(ctx context.Context, db *duck.DB, query, path string) (rows int64, err error) {
+	outcome, err := db.ExecContext(ctx, "COPY ("+query+") TO "+duck.String(path)+" ("+pieceFormat+", USE_TMP_FILE false)")
+	if err != nil {
+		return 0, err
+	}
+	return outcome.RowsAffected()
+}
+
+// materialise gives pieces that hold a part's rows, and perhaps more columns.
+func (a *attempt) materialise(ctx context.Context, p part) ([]string, error) {
+	if p.span.Len() == 1 {
+		p = p.source()
+	}
+	if p.Kind == plan.Stored {
+		return a.pieces(p), nil
+	}
+	if err := block.Check(p.Columns); err != nil {
+		return nil, fatal("%v", err)
+	}
+	path, err := a.keep(p, func(path string) (err error) {
+		if p.Kind == plan.Function && p.span.Len() == 1 {
+			_, err = a.call(ctx, p, function.Output{Path: path})
+		} else {
+			_, err = a.copyTo(ctx, p, p.Columns, path)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) {
+		return nil, nil
+	}
+	return []string{path}, nil
+}
+
+var bucketColumn = duck.Ident(block.Reserved + "bucket")
+
+func (a *attempt) storeBuckets(ctx context.Context, p part) error {
+	sink := a.program.sink
+	// Each task starts at another bucket, or short ones would all fill the first.
+	bucket := cmp.Or(sink.Bucket, fmt.Sprintf("(row_number() OVER () + %d) %% %d", a.task.Partition+sink.Buckets-1, sink.Buckets))
+	if err := os.MkdirAll(a.task.Dir, 0o700); err != nil {
+		return err
+	}
+	var files []Piece
+	err := a.execute(ctx, p, func(db *duck.DB, query string) (err error) {
+		files, err = writtenFiles(ctx, db, fmt.Sprintf(
+			`WITH written AS (COPY (SELECT %s, CAST(%s AS INTEGER) AS %s FROM (%s)) TO %s (%s, PARTITION_BY (%s), RETURN_STATS)) `+
+				`SELECT filename, "count" FROM written`,
+			block.Encode(sink.Columns), bucket, bucketColumn, query, duck.String(a.task.Dir), pieceFormat, bucketColumn))
+		return err
+	})
+	if err == nil {
+		a.result.Pieces, err = a.onePerBucket(ctx, files)
+	}
+	if err != nil || len(files) == 0 {
+		return errors.Join(err, os.RemoveAll(a.task.Dir))
+	}
+	return nil
+}
+
+// writtenFiles runs a partitioned COPY and gives its files: by bucket, and each
+// bucket's in the order of their rows.
+func writtenFiles(ctx context.Context, db *duck.DB, statement string) (files []Piece, err error) {
+	rows, err := db.QueryContext(ctx, statement)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { err = errors.Join(err, rows.Err(), rows.Close()) }()
+	for rows.Next() {
+		var file Piece
+		if err := rows.Scan(&file.Path, &file.Rows); err != nil {
+			return nil, err
+		}
+		_, bucket, _ := strings.Cut(filepath.Base(filepath.Dir(file.Path)), "=")
+		if file.Bucket, err = strconv.Atoi(bucket); err != nil {
+			return nil, err
+		}
+		files = append(files, file)
+	}
+	slices.SortFunc(files, func(a, b Piece) int {
+		return cmp.Or(a.Bucket-b.Bucket, len(a.Path)-len(b.Path), strings.Compare(a.Path, b.Path))
+	})
+	return files, nil
+}
+
+// onePerBucket joins the files of a bucket. DuckDB starts another when it has
+// closed one to keep few open.
+func (a *attempt) onePerBucket(ctx context.Context, files []Piece) (pieces []Piece, err error) {
+	for len(files) > 0 {
+		piece := files[0]
+		var paths []string
+		for ; len(files) > 0 && files[0].Bucket == piece.Bucket; files = files[1:] {
+			paths = append(paths, files[0].Path)
+		}
+		if len(paths) > 1 {
+			piece.Path = filepath.Join(filepath.Dir(piece.Path), "joined.parquet")
+			piece.Rows, err = writePiece(ctx, a.db, "FROM "+block.Files(paths), piece.Path)
+			for _, path := range paths {
+				err = errors.Join(err, os.Remove(path))
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		pieces = append(pieces, piece)
+	}
+	return pieces, nil
+}
+
+// spillInterval is how often the spill folder is measured. DuckDB keeps no
+// count, and frees the files when a statement ends.
+const spillInterval = 50 * time.Millisecond
+
+// watchSpill notes the most that lies in the spill folder until stop is called.
+func (a *attempt) watchSpill() (stop func()) {
+	var mutex sync.Mutex
+	var timer *time.Timer
+	var peak int64
+	dir := a.spillDir()
+	mutex.Lock()
+	defer mutex.Unlock()
+	timer = time.AfterFunc(spillInterval, func() {
+		size := folderSize(dir)
+		mutex.Lock()
+		defer mutex.Unlock()
+		if peak = max(peak, size); timer != nil {
+			timer.Reset(spillInterval)
+		}
+	})
+	return func() {
+		mutex.Lock()
+		defer mutex.Unlock()
+		timer.Stop()
+		timer = nil
+		a.result.Metrics.Spilled += peak
+	}
+}
+
+// folderSize adds up the files that are there to be seen.
+func folderSize(dir string) (size int64) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			size += info.Size()
+		}
+	}
+	return size
+}
