@@ -3,6 +3,8 @@ package history
 import (
 	"slices"
 	"time"
+
+	"github.com/sluice/sluice/dag"
 )
 
 const (
@@ -31,8 +33,8 @@ type WorkerLanes struct {
 	Lanes  [][]Bar `json:"lanes"`
 }
 
-// Bar is an attempt, or Count short neighbours, which it describes by the first,
-// or by the first that did not succeed.
+// Bar is an attempt, or Count short neighbours, which it describes by the first
+// of those with the gravest outcome.
 type Bar struct {
 	Start     time.Duration `json:"start_ns"`
 	End       time.Duration `json:"end_ns"`
@@ -129,9 +131,20 @@ func (b *Bar) absorb(next Bar, grain time.Duration) bool {
 	if next.End-b.Start > grain && (next.End > b.End || next.Outcome != b.Outcome) {
 		return false
 	}
-	if b.Outcome == succeeded.Value() && next.Outcome != b.Outcome {
+	if gravity(next.Outcome) > gravity(b.Outcome) {
 		b.Stage, b.Partition, b.Attempt, b.Outcome = next.Stage, next.Partition, next.Attempt, next.Outcome
 	}
 	b.End, b.Count, b.Run = next.End, b.Count+1, b.Run+next.Run
 	return true
+}
+
+func gravity(outcome string) int {
+	switch dag.TaskOutcome(outcome) {
+	case dag.TaskSucceeded:
+		return 0
+	case dag.TaskFailed, dag.TaskFetchFailed, dag.TaskLost:
+		return 2
+	default:
+		return 1
+	}
 }
