@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/internal/engine/duck"
+	"github.com/sluice/sluice/internal/engine/sqltype"
 )
 
 type column = duck.Column
@@ -29,50 +30,18 @@ var (
 	integerType = anchored(`U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)`)
 	realType    = anchored(`FLOAT|DOUBLE|DECIMAL\(\d+,\d+\)`)
 	momentType  = anchored(`DATE|TIMESTAMP(_\w+| WITH TIME ZONE)?`)
-	fieldName   = regexp.MustCompile(`^(?:"((?:[^"]|"")*)"|(\S+)) `)
 )
 
 func elementType(sqlType string) (string, bool) { return strings.CutSuffix(sqlType, "[]") }
 
-// structFields is nil unless the type is a struct with named fields.
+// structFields is nil unless the type is a struct.
 func structFields(sqlType string) (fields []column) {
-	rest, ok := strings.CutPrefix(sqlType, "STRUCT(")
-	if !ok || !strings.HasSuffix(rest, ")") {
-		return nil
-	}
-	for rest = rest[:len(rest)-1]; rest != ""; {
-		match := fieldName.FindStringSubmatch(rest)
-		if match == nil {
-			return nil
+	if t := sqltype.Parse(sqlType); t.Name == "STRUCT" {
+		for _, member := range t.Members {
+			fields = append(fields, column{Name: member.Label, Type: member.Type.Text})
 		}
-		rest = rest[len(match[0]):]
-		end := typeEnd(rest)
-		fields = append(fields, column{Name: strings.ReplaceAll(match[1], `""`, `"`) + match[2], Type: rest[:end]})
-		rest = strings.TrimPrefix(rest[end:], ", ")
 	}
 	return fields
-}
-
-// typeEnd finds the first comma outside parentheses and quotes.
-func typeEnd(text string) int {
-	var quote rune
-	depth := 0
-	for i, c := range text {
-		switch {
-		case c == quote:
-			quote = 0
-		case quote != 0:
-		case c == '"' || c == '\'':
-			quote = c
-		case c == '(':
-			depth++
-		case c == ')':
-			depth--
-		case c == ',' && depth == 0:
-			return i
-		}
-	}
-	return len(text)
 }
 
 func structType(fields []column) string {
