@@ -19,6 +19,7 @@ type Record struct {
 	Migrated  *dag.Migrated
 	Aborted   *dag.Aborted
 	Evicted   *dag.Evicted
+	Firing    *Firing
 	// Session comes with Joined, and numbers the run of orders that it asks for.
 	Session uint64
 }
@@ -74,6 +75,8 @@ type Entry struct {
 	// Session is that of a Joined fact.
 	Session    uint64
 	Submission *Submission
+	// Firing is set beside a Submission that a schedule made.
+	Firing *Firing
 	// Epoch marks the start of a term, which is this entry's Seq.
 	Epoch bool
 	// Err says what is wrong with a submission's headers, or why this is junk.
@@ -91,7 +94,9 @@ func (b *Bus) ReadLog(ctx context.Context, after uint64, handle func(Entry) erro
 		case b.Names.report(), b.Names.verdict():
 			var r Record
 			err := unseal(ctx, b, d.Headers(), d.Data(), &r)
-			if err == nil {
+			if err == nil && r.Firing != nil {
+				e.Firing, e.Submission = r.Firing, &r.Firing.Schedule.Submission
+			} else if err == nil {
 				e.Fact, err = r.fact(e.Stamp)
 			}
 			if err != nil && !errors.Is(err, ErrMalformed) && !errors.Is(err, ErrNewerFormat) {

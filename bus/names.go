@@ -28,6 +28,9 @@ func (n Names) EventStream() string { return n.LogStream() + "_EVENTS" }
 // OutputStream holds what tasks wrote to stderr.
 func (n Names) OutputStream() string { return n.LogStream() + "_LOGS" }
 
+// ScheduleStream holds schedules, and the latest firing of each.
+func (n Names) ScheduleStream() string { return n.LogStream() + "_SCHEDULES" }
+
 // StatusBucket holds each job's status under its id.
 func (n Names) StatusBucket() string { return string(n) + "-jobs" }
 
@@ -64,9 +67,11 @@ func (n Names) Orders(w tracker.WorkerID) string { return n.subject("orders." + 
 // Blocks answers a [ChunkRequest] for a block on one worker.
 func (n Names) Blocks(w tracker.WorkerID) string { return n.subject("blocks." + string(w)) }
 
-func (n Names) report() string           { return n.subject("report") }
-func (n Names) epoch() string            { return n.subject("leader.epoch") }
-func (n Names) verdict() string          { return n.subject("leader.fact") }
-func (n Names) snapshot() string         { return n.subject("leader.snapshot") }
-func (n Names) status(key string) string { return n.subject("status." + key) }
-func (n Names) output(job string) string { return n.subject("logs." + job) }
+func (n Names) report() string              { return n.subject("report") }
+func (n Names) epoch() string               { return n.subject("leader.epoch") }
+func (n Names) verdict() string             { return n.subject("leader.fact") }
+func (n Names) snapshot() string            { return n.subject("leader.snapshot") }
+func (n Names) schedule(name string) string { return n.subject("schedule." + name) }
+func (n Names) due(name string) string      { return n.subject("due." + name) }
+func (n Names) status(key string) string    { return n.subject("status." + key) }
+func (n Names) output(job string) string    { return n.subject("logs." + job) }

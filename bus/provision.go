@@ -64,6 +64,8 @@ func (b *Bus) provision(ctx context.Context, s Storage) (string, error) {
 	for _, stream := range []jetstream.StreamConfig{
 		{Name: n.EventStream(), Subjects: []string{n.Events()}, MaxAge: s.EventAge, MaxBytes: s.EventBytes},
 		{Name: n.OutputStream(), Subjects: []string{n.output("*")}, MaxAge: s.JobAge, MaxBytes: s.LogBytes},
+		// Schedules need roll-ups, with which a publisher could erase the log if they lived there.
+		{Name: n.ScheduleStream(), Subjects: []string{n.schedule("*"), n.due("*")}, MaxMsgsPerSubject: 1, AllowMsgSchedules: true, AllowRollup: true},
 	} {
 		stream.Storage, stream.Replicas = storage, s.Replicas
 		if _, err := b.JS.CreateOrUpdateStream(ctx, stream); err != nil {

@@ -64,6 +64,10 @@ func (t *Term) Append(ctx context.Context, fact dag.Fact) error {
 	default:
 		return fmt.Errorf("a leader does not write %T", fact)
 	}
+	return t.append(ctx, r)
+}
+
+func (t *Term) append(ctx context.Context, r Record) error {
 	msg, err := seal(ctx, t.bus, t.bus.Names.verdict(), messageFolder, r)
 	if err != nil {
 		return err
@@ -81,6 +85,8 @@ type Snapshot struct {
 	// Guarded lists the recent submissions that have an ID. They stay in the log
 	// for DuplicateWindow, since that is where a restarted server finds their IDs.
 	Guarded []dag.Stamp
+	// LastRuns has an entry for each schedule that has fired.
+	LastRuns map[string]LastRun
 }
 
 // LoadSnapshot gives the latest snapshot, or an empty one if there is none.

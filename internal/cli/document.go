@@ -14,7 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/job"
 )
 
-// document is a job that was read from the command line and found valid.
+// document is a job that was read from the command line.
 type document struct {
 	client.Job
 	parsed *job.Job
@@ -23,17 +23,24 @@ type document struct {
 
 // withDocument completes a command whose one argument is a job's file, or "-".
 func withDocument(cmd *cobra.Command, run func(*cobra.Command, document) error) *cobra.Command {
-	params := cmd.Flags().StringArrayP("param", "p", nil, "set a parameter, as `KEY=VALUE`; repeatable")
+	params := addParams(cmd)
 	cmd.Args = cobra.ExactArgs(1)
 	cmd.ValidArgsFunction = cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		doc, err := readDocument(args[0], cmd.InOrStdin(), *params)
+		if err == nil {
+			err = doc.parse(doc.Params)
+		}
 		if err != nil {
 			return app.Usage(err)
 		}
 		return run(cmd, doc)
 	}
 	return cmd
+}
+
+func addParams(cmd *cobra.Command) *[]string {
+	return cmd.Flags().StringArrayP("param", "p", nil, "set a parameter, as `KEY=VALUE`; repeatable")
 }
 
 func readDocument(file string, stdin io.Reader, params []string) (doc document, err error) {
@@ -57,11 +64,13 @@ func readDocument(file string, stdin io.Reader, params []string) (doc document, 
 		source = opened
 	}
 	// One byte past the limit is enough for the parser to refuse the document.
-	if doc.Document, err = io.ReadAll(io.LimitReader(source, job.MaxDocument+1)); err != nil {
-		return doc, err
-	}
-	doc.parsed, err = job.Parse(doc.Document, doc.Params)
-	return doc, doc.blame(err)
+	doc.Document, err = io.ReadAll(io.LimitReader(source, job.MaxDocument+1))
+	return doc, err
+}
+
+func (d *document) parse(params map[string]string) (err error) {
+	d.parsed, err = job.Parse(d.Document, params)
+	return d.blame(err)
 }
 
 // blame says which file an error is about, and shows the lines that it names.

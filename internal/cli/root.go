@@ -29,7 +29,7 @@ func Root() *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"Run jobs:", []*cobra.Command{initCommand(), runCommand(), submitCommand(), explainCommand(), cancelCommand(), retryCommand()}},
+		{"Run jobs:", []*cobra.Command{initCommand(), runCommand(), submitCommand(), explainCommand(), cancelCommand(), retryCommand(), scheduleCommand()}},
 		{"Look at jobs and workers:", []*cobra.Command{jobsCommand(), statusCommand(), resultCommand(), logsCommand(), workersCommand()}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

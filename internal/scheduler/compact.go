@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -86,7 +87,7 @@ func (l *leader) snapshotIfDue() {
 	c.resting.Store(now.Add(24 * time.Hour).UnixNano()) // until compact is done
 	c.guarded = slices.DeleteFunc(c.guarded, func(s dag.Stamp) bool { return c.last.At.Sub(s.At) > bus.DuplicateWindow })
 	next := compaction{
-		snapshot: &bus.Snapshot{Seq: c.last.Seq, State: l.dag.Snapshot(), Guarded: slices.Clone(c.guarded)},
+		snapshot: &bus.Snapshot{Seq: c.last.Seq, State: l.dag.Snapshot(), Guarded: slices.Clone(c.guarded), LastRuns: maps.Clone(l.lastRuns)},
 		at:       c.last.At, statuses: l.board.checkpoint(), freed: c.freed,
 	}
 	next.snapshot.OpenTasks, next.events = l.journal.checkpoint()

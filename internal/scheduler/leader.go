@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"maps"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -35,6 +36,7 @@ type leader struct {
 	journal   *journal
 	board     *board
 	compactor *compactor
+	lastRuns  map[string]bus.LastRun
 	// elected is closed when replay reaches this term's epoch.
 	elected chan struct{}
 	leading bool
@@ -63,9 +65,11 @@ func lead(ctx context.Context, b *bus.Bus, identity string, o Options) error {
 		roster:    newRoster(b, term.Number, o.WorkerTimeout),
 		board:     newBoard(b, term),
 		compactor: newCompactor(snapshot, o.SnapshotEvery),
+		lastRuns:  map[string]bus.LastRun{},
 		elected:   make(chan struct{}),
 		wake:      stoppedTimer(),
 	}
+	maps.Copy(l.lastRuns, snapshot.LastRuns)
 	if snapshot.State != nil {
 		if l.dag, err = dag.Restore(o.DAG, snapshot.State); err != nil {
 			return fmt.Errorf("restore the snapshot: %w", err)
@@ -80,7 +84,7 @@ func lead(ctx context.Context, b *bus.Bus, identity string, o Options) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, part := range []func(context.Context) error{
 		func(ctx context.Context) error { return l.feed(ctx, after) },
-		l.loop, l.serve, l.appendVerdicts, l.compact, l.roster.send, l.journal.store, l.board.store,
+		l.loop, l.serve, l.fire, l.appendVerdicts, l.compact, l.roster.send, l.journal.store, l.board.store,
 	} {
 		group.Go(func() error { return part(ctx) })
 	}
@@ -145,6 +149,9 @@ func (l *leader) turn(first bus.Entry) error {
 func (l *leader) apply(e bus.Entry) error {
 	l.backlog = e.Backlog
 	l.compactor.saw(e)
+	if run, ok := e.Fact.(dag.Submitted); ok && e.Firing != nil {
+		e.Fact = l.scheduled(e.Firing, run)
+	}
 	switch {
 	case e.Epoch && e.Seq > l.term.Number:
 		return bus.ErrDeposed
