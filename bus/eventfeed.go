@@ -40,7 +40,8 @@ func (b *Bus) OpenFeed(ctx context.Context, after EventPosition) (*EventFeed, er
 	})
 }
 
-// Follow shows handle each run of events, until it fails or ctx ends.
+// Follow shows handle each run of events, until it fails or ctx ends. Only the
+// first of a run can be an events_dropped.
 func (f *EventFeed) Follow(ctx context.Context, handle func([]Event) error) error {
 	return f.read(ctx, false, handle)
 }
@@ -231,8 +232,8 @@ func decodeEvents(data []byte) ([]Event, error) {
 	}
 	for i := range batch.Events {
 		e := &batch.Events[i]
-		if e.Seq != batch.Events[0].Seq+uint64(i) {
-			return nil, fmt.Errorf("%w: events out of order", ErrMalformed)
+		if e.Seq != batch.Events[0].Seq+uint64(i) || e.Type == EventsDropped {
+			return nil, fmt.Errorf("%w: a batch that no scheduler wrote", ErrMalformed)
 		}
 		e.Time, e.Submitted = e.Time.UTC(), e.Submitted.UTC() // msgpack keeps no zone
 	}

@@ -50,9 +50,8 @@ func (h *Hub) editMembers(edit func([]*member) []*member) {
 
 // deliver empties the buffer into the listeners until it is closed or ctx ends.
 func (h *Hub) deliver(ctx context.Context) error {
-	room := make([]Event, min(settleEvents, (h.options.Buffer+3)/4))
 	for {
-		events := h.buffer.take(room)
+		events := h.buffer.take(settleEvents)
 		if len(events) == 0 {
 			return nil
 		}
