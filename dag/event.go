@@ -33,18 +33,28 @@ func (s Stamp) stamp() Stamp { return s }
 type Submitted struct {
 	Stamp
 	Name, Pool string
+	// Group names jobs that can be cancelled together.
+	Group string
 	// Timeout bounds the whole job. Zero means no bound.
 	Timeout time.Duration
 	// Spec is handed to plan tasks.
 	Spec []byte
 	// Invalid, if set, is the reason why the job fails at once.
 	Invalid string
+	// Skipped, if set, is the reason why the job is cancelled at once.
+	Skipped string
 }
 
-// CancelRequested ends a job at a user's request.
+// CancelRequested ends jobs at a user's request: those that any of its fields
+// selects.
 type CancelRequested struct {
 	Stamp
 	Job JobID
+	// Stage selects every job that needs the stage with this id.
+	Stage int
+	// Group selects its jobs, and with Close also those submitted later.
+	Group string
+	Close bool
 }
 
 // Aborted fails a job for a reason that is not in the log, such as a timeout.
@@ -52,6 +62,9 @@ type Aborted struct {
 	Stamp
 	Job    JobID
 	Reason string
+	// Stuck says that no worker can run the job, so that it does not wait even
+	// for a commit that has begun.
+	Stuck bool
 }
 
 // Completed reports attempts that ended on one worker.

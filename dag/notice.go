@@ -152,6 +152,9 @@ const (
 	StageUnschedulable RemarkKind = "stage_unschedulable"
 	StageSchedulable   RemarkKind = "stage_schedulable"
 	OutputEvicted      RemarkKind = "output_evicted"
+	// InternalError reports a panic in the scheduler, with its stack. The caller
+	// should log it.
+	InternalError RemarkKind = "internal_error"
 )
 
 func (JobStarted) action()     {}

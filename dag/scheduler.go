@@ -1,33 +1,155 @@
 package dag
 
-import "github.com/sluice/sluice/tracker"
+import (
+	"cmp"
+	"fmt"
+	"runtime/debug"
+	"time"
 
-// Scheduler is the state machine. It is not safe for concurrent use.
-type Scheduler struct{}
+	"github.com/sluice/sluice/tracker"
+)
 
-// Snapshot is the state that follows from the facts up to Seq.
-type Snapshot struct{ Seq uint64 }
+// Scheduler is the state machine. It is not safe for concurrent use. It keeps
+// the slices inside the events that it is given, and shares its own with the
+// actions that it returns: neither may be changed afterwards.
+type Scheduler struct {
+	config Config
 
-// Load counts what the scheduler has in hand.
-type Load struct{ Jobs, Stages, Pending, Running int }
+	// Hard state, which facts alone change.
+	counters
+	jobs    map[JobID]*job
+	stages  map[tracker.Key]*stage
+	workers map[tracker.WorkerID]*worker
+	tracker tracker.Tracker
+	// lostHosts says when each host lost its last worker to a crash.
+	lostHosts map[string]time.Time
+	// closedGroups lists the groups that take no more jobs, oldest first.
+	closedGroups []string
 
-// Stage is a run of datasets that one task computes together.
-type Stage struct {
-	StageInfo
-	Key      tracker.Key
-	Datasets []tracker.Key
+	// now is the time of the event in hand.
+	now time.Time
+	// heldStages counts the stages, other than errands, that a job holds.
+	heldStages int
+	unsettled  unsettled
+	idle       idleStages
+	roster     roster
+	changes    changes
+	out        outbox
+	leader
 }
 
-func DefaultConfig() Config                                          { return Config{} }
-func New(Config) *Scheduler                                          { return &Scheduler{} }
-func Restore(Config, *Snapshot) (*Scheduler, error)                  { return &Scheduler{}, nil }
-func Split(datasets []Dataset, goals []tracker.Key) ([]Stage, error) { return nil, nil }
-func (*Scheduler) Apply(Event) []Action                              { return nil }
-func (*Scheduler) Snapshot() *Snapshot                               { return &Snapshot{} }
-func (*Scheduler) Status(JobID) (JobStatus, bool)                    { return JobStatus{}, false }
-func (*Scheduler) Changed() []JobID                                  { return nil }
-func (*Scheduler) Workers() []WorkerStatus                           { return nil }
-func (*Scheduler) Worker(tracker.WorkerID) (Worker, bool)            { return Worker{}, false }
-func (*Scheduler) Started(tracker.WorkerID) []TaskRef                { return nil }
-func (*Scheduler) Load() Load                                        { return Load{} }
-func (*Scheduler) Holds(tracker.Block) bool                          { return false }
+// counters are the scalars of the hard state.
+type counters struct {
+	// seq is that of the latest fact.
+	seq uint64
+	// lastSerial numbers all stages, and lastID those that users see.
+	lastSerial, lastID int
+}
+
+// New makes a scheduler that has seen no fact.
+func New(config Config) *Scheduler {
+	defaults := DefaultConfig()
+	config.IdleStages = cmp.Or(config.IdleStages, defaults.IdleStages)
+	config.IdleOutputs = cmp.Or(config.IdleOutputs, defaults.IdleOutputs)
+	return &Scheduler{
+		config:    config,
+		jobs:      map[JobID]*job{},
+		stages:    map[tracker.Key]*stage{},
+		workers:   map[tracker.WorkerID]*worker{},
+		lostHosts: map[string]time.Time{},
+		roster:    roster{places: map[address][]*worker{}, excludedOn: map[string]int{}},
+		changes:   changes{jobs: map[*job]bool{}, stages: map[*stage]bool{}},
+		out:       outbox{freeing: map[tracker.WorkerID]int{}},
+		leader:    leader{attempts: map[tracker.AttemptID]*attempt{}, pools: map[string]*pool{}},
+	}
+}
+
+// Apply handles one event and says what follows from it. Events are passed by
+// value. A fact whose Seq is not above all earlier ones is ignored. The next
+// call may reuse the returned slice.
+func (s *Scheduler) Apply(event Event) []Action {
+	clear(s.out.actions)
+	s.out.actions = s.out.actions[:0]
+	s.handle(event)
+	s.settle()
+	s.flush()
+	if _, ok := event.(Fact); !ok && !s.wake.IsZero() {
+		s.emit(Wake{At: s.wake})
+	}
+	return s.out.actions
+}
+
+func (s *Scheduler) handle(event Event) {
+	defer s.contain(nil, nil)
+	switch e := event.(type) {
+	case Tick:
+		s.now = e.At
+		s.tick()
+	case Elected:
+		s.now = e.At
+		s.elected(e.Term)
+	case Fact:
+		if at := e.stamp(); at.Seq > s.seq {
+			s.seq, s.now = at.Seq, at.At
+			s.record(e)
+		}
+	}
+}
+
+func (s *Scheduler) record(fact Fact) {
+	switch f := fact.(type) {
+	case Submitted:
+		s.submitted(f)
+	case CancelRequested:
+		s.cancelRequested(f)
+	case Aborted:
+		s.aborted(f)
+	case Completed:
+		for i := range f.Completions {
+			s.completed(f.Worker, &f.Completions[i])
+		}
+	case Joined:
+		s.joined(f)
+	case Left:
+		s.left(f)
+	case Migrated:
+		s.migrated(f)
+	case Evicted:
+		s.evicted(f)
+	default:
+		panic(fmt.Sprintf("%T is not a fact; pass facts by value", fact))
+	}
+}
+
+// contain is deferred around each piece of work. It turns a panic into the
+// failure of the job, or of the jobs that hold the stage. The failure goes
+// through the log, since a later leader may not meet the same panic.
+func (s *Scheduler) contain(j *job, st *stage) {
+	cause := recover()
+	if cause == nil {
+		return
+	}
+	reason := fmt.Sprint("internal error in the scheduler: ", cause)
+	remark := Remark{Kind: InternalError, Reason: reason + "\n" + string(debug.Stack())}
+	var concerned []*job
+	if j != nil {
+		concerned = append(concerned, j)
+	}
+	if st != nil {
+		st.broken, remark.Stage = true, st.id
+		for _, h := range st.holds {
+			concerned = append(concerned, h.job)
+		}
+	}
+	for _, j := range concerned {
+		remark.Job = j.id
+		s.requestAbort(j, reason, true)
+	}
+	s.emit(remark)
+}
+
+// Holds reports whether a block is a registered output.
+func (s *Scheduler) Holds(b tracker.Block) bool {
+	st := s.stages[b.Stage]
+	return st != nil && st.outputs.Has(b.Partition) && st.outputs.Knows(b)
+}

@@ -24,7 +24,7 @@ const (
 type TaskRef struct {
 	// Stage is the key of the stage. Plan and commit tasks get one of their own.
 	Stage tracker.Key
-	// Generation is the Seq of the fact that created the stage or last rolled
+	// Generation is the Seq of the fact that last defined the stage or rolled
 	// it back. Work of another generation read other input, and is refused.
 	Generation   uint64
 	StageAttempt int
