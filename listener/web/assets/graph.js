@@ -8,7 +8,7 @@ import { hue, progress, stageTasks, tone } from './widgets.js';
 const maxStages = 60;
 const maxSteps = 4;
 // In pixels. charts.css gives a node's parts the same heights.
-const size = { width: 168, frame: 76, step: 20, columnGap: 76, rowGap: 16, passage: 4 };
+const size = { width: 168, frame: 76, step: 20, columnGap: 84, rowGap: 16, passage: 4, label: 44 };
 
 // columns gives the nodes, last column first. An edge that skips columns gets a
 // passage through each, so that it never runs behind a stage.
@@ -23,6 +23,9 @@ function columns(stages) {
       parent.readers.push(node);
       if (--parent.unplaced === 0) order.push(parent);
     }
+  }
+  for (const node of order) { // what nothing reads, such as a sort's sample, follows its inputs
+    if (!node.readers.length && parents(node).length) node.depth = Math.min(...parents(node).map((parent) => parent.depth)) - 1;
   }
   const result = [];
   const place = (node) => (result[node.depth] ??= []).push(node);
@@ -70,13 +73,15 @@ function edges(node) {
   const x = node.x + size.width;
   const written = node.readers.length > 0 && node.stage?.metrics.bytes_out;
   const edge = (to) => {
-    const [middle, end] = [x + size.columnGap * 0.7, to.x - (to.stage ? 6 : 0)];
+    const bend = x + (node.readers.length > 1 ? size.label : 0); // edges part after their label
+    const end = to.x - (to.stage ? 6 : 0);
+    const middle = (bend + end) / 2;
     return [
-      svg('path.edge', { class: source.state === 'skipped' ? 'reused' : '', d: `M${node.stage ? x : node.x} ${node.y}H${x}C${middle} ${node.y} ${middle - 20} ${to.y} ${end} ${to.y}` }),
+      svg('path.edge', { class: source.state === 'skipped' ? 'reused' : '', d: `M${node.stage ? x : node.x} ${node.y}H${bend}C${middle} ${node.y} ${middle} ${to.y} ${end} ${to.y}` }),
       to.stage && svg('path.arrow', { d: `M${to.x} ${to.y}l-7 -4v8z` }),
     ];
   };
-  const falls = node.readers.every((reader) => reader.y >= node.y);
+  const falls = node.readers.some((reader) => reader.y >= node.y);
   return [node.readers.map(edge), written > 0 && svg('text', { x: x + 6, y: node.y + (falls ? -8 : 16) }, bytes(written))];
 }
 

@@ -36,7 +36,7 @@ function view(data, route) {
       timeline(bars, route),
       card('Stages', null, stageTable(status.id, stages)),
     ]),
-    h('.stack', status.failed_tasks && toleratedFailures(status), history.notes.length > 0 && card('Along the way', null, eventTable(history.notes))),
+    h('.stack', status.failed_tasks && toleratedFailures(status), history.notes.length > 0 && card('Events that affected it', null, eventTable(history.notes))),
     output(data, route.params),
   ];
 }
@@ -45,11 +45,14 @@ function trouble({ status, history: { failure }, failureLog }) {
   if (status.waiting) return alert('warn', 'Waiting', h('p', status.waiting));
   if (status.state === 'cancelled' && status.error) return alert('idle', 'Cancelled', h('p', status.error));
   if (status.state !== 'failed') return null;
+  const log = failureLog?.chunks?.map((chunk) => chunk.text).join('').trim();
+  const cause = status.error ?? '';
   const where = failure && h('p', 'The last task to fail was ',
     h('a', { href: `${stageLink(status.id, failure.stage)}?outcome=failed` }, `partition ${failure.partition} of stage ${failure.stage}`),
-    `, attempt ${failure.attempt}, on ${failure.worker}.`, failureLog?.chunks?.length > 0 && ' It wrote:');
+    `, attempt ${failure.attempt}, on ${failure.worker}.`);
   return alert('bad', status.invalid ? 'The document is not valid' : 'The job failed',
-    h('pre.cause', status.error), where, failureLog?.chunks?.length > 0 && logText(failureLog, !failure));
+    // A command's error ends with its stderr, which need not be read twice.
+    h('pre.cause', log && cause.endsWith(log) ? cause.slice(0, -log.length).trimEnd() : cause), log && logText(failureLog, !failure), where);
 }
 
 function summary({ status, tasks, now }) {

@@ -43,9 +43,9 @@ function remarks({ stage, runs, summary: { skew, quantiles } }) {
     return h('p', h('a', { href: here({ sort: `-${measure}`, offset: null, outcome: null }) }, label), `: partition ${partition}, on ${worker}, had ${format(max)}`,
       median > 0 ? `, ${(max / median).toFixed(1)} times the median of ${format(median)}.` : ', while half of the tasks had none.');
   };
-  const hint = skew.some(({ measure }) => measure !== 'run_ns')
-    ? 'Its input is uneven: look for one large file, or a key that has many of the rows.'
-    : 'Its input is even: look at that worker, or at what the step does with those rows.';
+  const hint = [quantiles.rows_in, quantiles.bytes_in].some((q) => q?.max > 2 * q?.median)
+    ? 'The input is uneven: look for one large file, or a key that has many of the rows.'
+    : 'The size of the input does not explain it: look at that worker, or at what the step does with that partition.';
   return [
     stage.state === 'failed' && runs.at(-1)?.error && alert('bad', 'The stage failed', h('pre.cause', runs.at(-1).error)),
     skew.length > 0 && alert('warn', 'This stage is skewed', skew.map(finding), h('p.faint', hint)),
@@ -91,7 +91,7 @@ function localityTable({ locality }) {
   const kind = (level) => ({ any: 'warn', none: 'idle' })[level] ?? 'good';
   return h('.headless', table([
     { class: 'fill', cell: (level) => localities[level] },
-    { cell: (level) => labelled(meter(total, [locality[level], kind(level)]), plural(locality[level], 'task')) },
+    { cell: (level) => labelled(meter(total, [locality[level], kind(level)]), plural(locality[level], 'attempt')) },
   ], Object.keys(localities).filter((level) => locality[level])));
 }
 

@@ -5,7 +5,7 @@ import { duration, percent, plural, words } from './format.js';
 import { get, here, stageLink } from './route.js';
 import { card, empty, hue, tone } from './widgets.js';
 
-const maxLegend = 6;
+const maxLegend = 8;
 
 export const getTimeline = ({ job, stage, params }) => get(`api/jobs/${job}/timeline`, { stage, from_ns: params.from, to_ns: params.to });
 

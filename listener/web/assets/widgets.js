@@ -14,7 +14,7 @@ const tones = {
 export const tone = (state) => tones[state] ?? 'idle';
 
 // hue gives the class that colours a stage, the same on every page.
-export const hue = (stage) => `hue${stage % 6}`;
+export const hue = (stage) => `hue${stage % 8}`;
 
 export const pill = (state) => h('span.pill', { class: tone(state) }, words(state));
 export const dash = () => h('span.faint', '–');
