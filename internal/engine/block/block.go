@@ -23,16 +23,13 @@ var (
 	native = []string{
 		"BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT",
 		"FLOAT", "DOUBLE", "DECIMAL", "VARCHAR", "BLOB", "JSON", "UUID", "DATE", "TIME", "TIMESTAMP", "TIMESTAMP_NS",
-		"TIMESTAMP WITH TIME ZONE", `"NULL"`, State,
+		"TIMESTAMP WITH TIME ZONE", `"NULL"`,
 	}
 	asText = []string{
 		"HUGEINT", "UHUGEINT", "BIGNUM", "BIT", "ENUM", "INTERVAL", "TIME WITH TIME ZONE", "TIME_NS",
 		"TIMESTAMP_S", "TIMESTAMP_MS", "TIMESTAMPTZ_NS",
 	}
 )
-
-// State is the type of a partial aggregate. It comes back as a struct.
-const State = "AGGREGATE_STATE"
 
 // Check refuses columns that a block could not give back exactly.
 func Check(columns []duck.Column) error {

@@ -35,8 +35,6 @@ func Open(ctx context.Context, memory int64, spill string) (*DB, error) {
 		"autoinstall_known_extensions": {"false"},
 		"autoload_known_extensions":    {"false"},
 		"enable_external_file_cache":   {"false"},
-		// This one would scan its input twice, and an input may be a pipe.
-		"disabled_optimizers": {"window_self_join"},
 	}
 	connector, err := duckdb.NewConnector("?"+settings.Encode(), nil)
 	if err != nil {

@@ -53,11 +53,7 @@ func (r *round) analyseAggregate(ctx context.Context, s *step, op *job.Aggregate
 		return nil, err
 	}
 	for i, value := range a.values {
-		whole := *value
-		if whole.SQL = grouped[i].Whole; whole.Alias == "" && whole.SQL != value.SQL {
-			whole.Alias = value.SQL
-		}
-		list = append(list, whole.Item())
+		list = append(list, value.As(grouped[i].Whole))
 	}
 	a.whole = strings.Join(list, ", ")
 	rows := over(slices.Concat(in, without(a.keys.columns(), func(c duck.Column) bool { return slices.Contains(in, c) })))

@@ -191,8 +191,8 @@ func checkNames(s *step) error {
 	seen := make(map[string]bool, len(s.columns))
 	for _, c := range s.columns {
 		name := sqltree.Fold(c.Name)
-		if strings.HasPrefix(name, block.Reserved) || c.Type == block.State {
-			return fmt.Errorf("the column %q has a name or type that is kept for Sluice's own use", c.Name)
+		if strings.HasPrefix(name, block.Reserved) {
+			return fmt.Errorf("the column %q has a name that is kept for Sluice's own use", c.Name)
 		}
 		if seen[name] {
 			hint := "give one of them another name with AS"

@@ -24,13 +24,21 @@ type combiner struct {
 
 func callColumn(i int) string { return hidden("call", i) }
 
+const (
+	spread   = "STRUCT(count UBIGINT, mean DOUBLE, dsquared DOUBLE)"
+	coSpread = "STRUCT(count UBIGINT, meanx DOUBLE, meany DOUBLE, co_moment DOUBLE)"
+)
+
 // The aggregates that are combined. Tests compare each with a single phase.
 var (
 	// selfMerging ones give the whole when they are applied to their own parts.
 	selfMerging = []string{"min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "bit_xor", "product"}
-	// stateful ones go through DuckDB's own partial states, over DOUBLE.
-	stateful = []string{
-		"stddev", "stddev_samp", "stddev_pop", "variance", "var_samp", "var_pop", "corr", "covar_pop", "covar_samp",
+	// states gives the layout of DuckDB's own partial state for the others, whose
+	// arguments are DOUBLE.
+	states = map[string]string{
+		"stddev": spread, "stddev_samp": spread, "stddev_pop": spread, "variance": spread, "var_samp": spread, "var_pop": spread,
+		"covar_pop": coSpread, "covar_samp": coSpread,
+		"corr": "STRUCT(cov_pop " + coSpread + ", dev_pop_x " + spread + ", dev_pop_y " + spread + ")",
 	}
 
 	narrowIntegers = []string{"BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT"}
@@ -78,9 +86,7 @@ func (r *round) combinerFor(ctx context.Context, rows string, values []sqltree.G
 
 // part adds an aggregate to the first phase, once, and gives its column.
 func (c *combiner) part(sql, typeName string) string {
-	if typeName != block.State {
-		sql = block.Cast(sql, typeName)
-	}
+	sql = block.Cast(sql, typeName)
 	i := slices.Index(c.parts, sql)
 	if i < 0 {
 		i = len(c.parts)
@@ -109,12 +115,12 @@ func (c *combiner) split(call sqltree.Call, result string, arguments []duck.Colu
 	case name == "avg" || name == "mean":
 		sum := c.part(apply("sum", call.Arguments, call.Filter), sumType(arguments[0].Type))
 		return block.Cast("sum("+sum+")", "DOUBLE") + " / sum(" + c.part(apply("count", call.Arguments, call.Filter), "BIGINT") + ")"
-	case slices.Contains(stateful, name):
+	case states[name] != "":
 		var doubles []string
 		for _, argument := range call.Arguments {
 			doubles = append(doubles, block.Cast(argument, "DOUBLE"))
 		}
-		state := c.part(apply(name, doubles, call.Filter)+" EXPORT_STATE", block.State)
+		state := c.part(apply(name, doubles, call.Filter)+" EXPORT_STATE", states[name])
 		return fmt.Sprintf("finalize(combine_aggr(to_aggregate_state(%s, '%s', [%s])))", state, name, strings.Repeat("'DOUBLE',", len(doubles)))
 	}
 	return ""

@@ -177,8 +177,7 @@ func (q *querying) lower(r *round, s *step, inputs []*relation) (*relation, erro
 		return nil, nil
 	}
 	for i, in := range compatible(s, true, inputs...) {
-		// A scan of text can be a pipe, and a volatile one would differ.
-		if q.Rescans() && (in.parsed || in.unstable) {
+		if q.Rescans() && in.unstable {
 			inputs[i] = spool(s, in)
 		}
 	}

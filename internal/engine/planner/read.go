@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
@@ -137,7 +136,7 @@ func (rd *reading) scan(r *round, s *step, kind plan.Kind, columns []duck.Column
 	}
 	rel := newRelation(s, op, len(splits), columns, nil, spec, splits)
 	rel.size = sizeOf(rd.Table.Schema.Columns, dag.Size{Rows: rd.Table.Rows, Bytes: rd.Table.Bytes})
-	rel.parsed = rd.spec.Format != job.Parquet && !strings.HasSuffix(rd.spec.Paths[0], ".parquet")
+	rel.parsed = spec.Schema.Format != job.Parquet && spec.Schema.Format != job.Files
 	if slices.ContainsFunc(splits, func(split read.Split) bool { return split.Host != "" }) {
 		for _, split := range splits {
 			rel.hosts = append(rel.hosts, split.Host)

@@ -62,7 +62,8 @@ func (r *round) analyseSort(ctx context.Context, s *step, op *job.Sort) (_ opera
 		order, parts = append(order, value+" "+terms[i].Direction), append(parts, value, duck.String(terms[i].Direction))
 	}
 	if o.order = "ORDER BY " + strings.Join(order, ", "); divisible {
-		o.sortKey = "create_sort_key(" + strings.Join(parts, ", ") + ")"
+		// Without a text among them, short keys would come as a BIGINT.
+		o.sortKey = "create_sort_key(" + strings.Join(parts, ", ") + ", NULL::VARCHAR, 'ASC NULLS LAST')"
 	}
 	return o, nil
 }

@@ -74,7 +74,9 @@ func (p *Parser) clockValue(n Node, columns []duck.Column) Node {
 	case len(arguments) != 1:
 		return nil
 	case name == "ago":
-		return callNode("subtract", p.clock(instant), castNode(arguments[0], "INTERVAL"))
+		difference := callNode("-", p.clock(instant), castNode(arguments[0], "INTERVAL"))
+		difference["is_operator"] = true
+		return difference
 	case name == "age":
 		return callNode("age", castNode(p.clock(date), "TIMESTAMP"), arguments[0])
 	}

@@ -1,6 +1,7 @@
 package sqltree
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,7 +21,10 @@ type Expr struct {
 	// Alias is empty unless the expression names its column.
 	Alias string
 	Traits
-	node Node
+	// written is the text before binding, if that changed it. It names the column
+	// then, since a name must not vary with a parameter or the time.
+	written string
+	node    Node
 }
 
 // Exprs reads a comma-separated list of expressions over columns.
@@ -49,13 +53,12 @@ func (p *Parser) expr(ctx context.Context, written Node, columns []duck.Column) 
 	if err != nil {
 		return nil, err
 	}
-	if changed && e.Alias == "" && !e.Expands() {
-		// The column's name must not vary with a parameter or the time.
-		if e.Alias, err = p.render(ctx, written); err != nil {
+	if changed && !e.Expands() {
+		if e.written, err = p.render(ctx, written); err != nil {
 			return nil, err
 		}
 		if path := written.path(); path != nil {
-			e.Alias = path[0]
+			e.written = path[0]
 		}
 	}
 	if e.Traits, err = p.traits(ctx, e.node); err != nil {
@@ -85,11 +88,14 @@ func (p *Parser) Type(ctx context.Context, text string) (string, error) {
 func ColumnExpr(name string) *Expr { return &Expr{SQL: duck.Ident(name), node: columnNode(name)} }
 
 // Item gives the expression as it stands in a select list.
-func (e *Expr) Item() string {
-	if e.Alias == "" {
-		return e.SQL
+func (e *Expr) Item() string { return e.As(e.SQL) }
+
+// As gives other SQL for the same value as an item with the same name.
+func (e *Expr) As(sql string) string {
+	if sql == e.SQL && e.Alias == "" && e.written == "" {
+		return sql
 	}
-	return e.SQL + " AS " + duck.Ident(e.Alias)
+	return sql + " AS " + duck.Ident(cmp.Or(e.Alias, e.written, e.SQL))
 }
 
 // Column gives the index of the column that the expression merely names, or -1.

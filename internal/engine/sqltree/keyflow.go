@@ -145,7 +145,8 @@ func (f follower) setOperation(ctx context.Context, query Node) (result flow, er
 			})
 		})
 	}
-	concatenates := strings.HasPrefix(query.text("setop_type"), "UNION") && query.flag("setop_all")
+	_, distinct := query["setop_all"] // The tree leaves out its default, which is true.
+	concatenates := strings.HasPrefix(query.text("setop_type"), "UNION") && !distinct
 	if !concatenates && !f.covers(result.keys()) {
 		return flow{}, f.mixes(query.text("setop_type"), "name the keys at the same place on each side")
 	}

@@ -1,6 +1,7 @@
 package sqltree
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -62,7 +63,7 @@ func (p *Parser) nameBoundItems(ctx context.Context, query Node, columns []duck.
 			if err != nil {
 				return err
 			}
-			item["alias"] = e.Alias
+			item["alias"] = cmp.Or(e.Alias, e.written)
 		}
 	}
 	return nil

@@ -1,0 +1,95 @@
+package engine_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/engine"
+)
+
+// dependencies gives those of the last job's datasets that are of a kind.
+func (d *driver) dependencies(kind dag.DependencyKind) (found []dag.Dependency) {
+	for _, dataset := range d.datasets {
+		for _, dependency := range dataset.Deps {
+			if dependency.Kind == kind {
+				found = append(found, dependency)
+			}
+		}
+	}
+	return found
+}
+
+func TestSideThatProvesSmallIsBroadcast(t *testing.T) {
+	d := newDriver(t)
+	d.cluster.SlotMemory = 1 << 20
+	d.expect(t, `
+- {range: 300000, partitions: 2}
+- {id: few, filter: n % 1000 = 0}
+- {range: 400000, partitions: 3}
+- {join: few, by: n}
+- aggregate: count(*) AS n`, `{"n":300}`)
+	if len(d.dependencies(dag.Broadcast)) != 1 || d.metrics.RowsOut > 1000 {
+		t.Errorf("%d rows moved, in %d broadcasts", d.metrics.RowsOut, len(d.dependencies(dag.Broadcast)))
+	}
+}
+
+func TestSkewedJoinIsSplit(t *testing.T) {
+	for how, want := range map[string]string{"inner": `{"n":100000}`, "left": `{"n":200000}`, "anti": `{"n":100000}`, "full": `{"n":249999}`} {
+		d := newDriver(t)
+		d.cluster.SlotMemory = 2 << 20
+		d.expect(t, `
+- {range: 50000, partitions: 2}
+- {id: keys, select: n AS k}
+- {range: 200000, partitions: 4}
+- select: if(n % 2 = 0, 7, -n) AS k
+- {join: keys, by: k, broadcast: false, how: `+how+`}
+- aggregate: count(*) AS n`, want)
+		split := slices.ContainsFunc(d.dependencies(dag.Shuffle), func(dependency dag.Dependency) bool {
+			return slices.ContainsFunc(dependency.Slices, func(s dag.Slice) bool { return s.Partitions.From > 0 })
+		})
+		if split != (how != "full") {
+			t.Errorf("%s: split is %v", how, split)
+		}
+	}
+}
+
+func TestRoundsAreSpentOnlyWhereTheyGain(t *testing.T) {
+	d := newDriver(t)
+	for document, rounds := range map[string]int{
+		"\n- {range: 99, partitions: 3}\n- {aggregate: count(*) AS c, by: n}\n- sort: c":                     1,
+		"\n- {range: 999999, partitions: 2}\n- {aggregate: count(*) AS c, by: n % 2, partitions: 2}":         1,
+		"\n- {range: 999999, partitions: 2}\n- {aggregate: count(*) AS c, by: n % 2 AS k}\n- sort: k":        2,
+		"\n- {range: 999999, partitions: 2}\n- sort: n DESC\n- select: n + 1 AS m\n- limit: 3":               1,
+		"\n- {id: a, range: 9}\n- {range: 999999, partitions: 2}\n- {join: a, by: n}\n- write: $data/joined": 1,
+	} {
+		if d.rows(t, document); d.rounds != rounds {
+			t.Errorf("took %d rounds, want %d:%s", d.rounds, rounds, document)
+		}
+	}
+}
+
+func TestSortFillsItsPartitionsEvenly(t *testing.T) {
+	d := newDriver(t)
+	d.expect(t, `
+- {range: 40000, partitions: 3}
+- select: md5(n::VARCHAR) AS k
+- {id: sorted, sort: k DESC, partitions: 4, cache: true}
+- sql: SELECT count(*) AS wrong FROM (SELECT k, lag(k) OVER () AS before FROM input) WHERE before < k`, `{"wrong":0}`)
+	i := slices.IndexFunc(d.ran, func(dataset dag.Dataset) bool { return dataset.Partitions == 4 })
+	if pieces := d.stored[d.ran[i].Key]; len(pieces) != 4 || slices.ContainsFunc(pieces, func(p engine.Input) bool { return p.Rows > 13_000 }) {
+		t.Errorf("got the pieces %v", pieces)
+	}
+}
+
+func TestManyTinyBlocksAreMergedFirst(t *testing.T) {
+	d := newDriver(t)
+	d.expect(t, "\n- {range: 7000, partitions: 40}\n- {repartition: 110, by: n}\n- coalesce: 1\n- aggregate: count(DISTINCT n) AS n", `{"n":7000}`)
+	pieces := 0
+	for _, block := range d.stored {
+		pieces += len(block)
+	}
+	if pieces > 40+2*110 {
+		t.Errorf("the shuffle made %d pieces", pieces)
+	}
+}
