@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/nats-io/jsm.go/natscontext"
@@ -53,9 +54,10 @@ type Bus struct {
 	JS    jetstream.JetStream
 	Log   *slog.Logger
 
-	statuses lazy[jetstream.KeyValue]
-	objects  Store
-	results  Store
+	apiPrefix string
+	statuses  lazy[jetstream.KeyValue]
+	objects   Store
+	results   Store
 }
 
 // Dial connects to NATS.
@@ -87,14 +89,11 @@ func (b *Bus) connect(o Options) error {
 	case err != nil:
 		return fmt.Errorf("connect to NATS: %w", err)
 	}
-	switch {
-	case settings.JSDomain() != "":
-		b.JS, err = jetstream.NewWithDomain(b.Conn, settings.JSDomain())
-	case settings.JSAPIPrefix() != "":
-		b.JS, err = jetstream.NewWithAPIPrefix(b.Conn, settings.JSAPIPrefix())
-	default:
-		b.JS, err = jetstream.New(b.Conn)
+	b.apiPrefix = strings.TrimSuffix(cmp.Or(settings.JSAPIPrefix(), jetstream.DefaultAPIPrefix), ".") + "."
+	if domain := settings.JSDomain(); domain != "" {
+		b.apiPrefix = "$JS." + domain + ".API."
 	}
+	b.JS, err = jetstream.NewWithAPIPrefix(b.Conn, b.apiPrefix)
 	return err
 }
 

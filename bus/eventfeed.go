@@ -66,7 +66,7 @@ func (f *EventFeed) read(ctx context.Context, stopAtEnd bool, handle func([]Even
 			return nil
 		}
 		return b.followOnce(ctx, b.Names.EventStream(), "", at.message, func(d delivery) error {
-			events, err := decodeEvents(d.Data())
+			events, err := decodeEvents(d.data)
 			if err != nil {
 				b.Log.Warn("skipping junk in the event stream", "seq", d.seq, "error", err)
 			}

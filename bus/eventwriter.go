@@ -2,6 +2,7 @@ package bus
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -106,31 +107,44 @@ func (w *EventWriter) publish(ctx context.Context, body []byte, n int) (stored b
 // catchUp moves Mark to the end of the stream.
 func (w *EventWriter) catchUp(ctx context.Context, seen func(Event)) error {
 	b := w.term.bus
-	state, err := b.streamState(ctx, b.Names.EventStream())
-	if err != nil {
-		return err
-	}
-	known := min(w.Mark.Message, state.LastSeq)
-	w.Mark.Message = state.LastSeq
-	if state.Msgs == 0 || known == state.LastSeq {
-		return nil
-	}
-	return b.follow(ctx, b.Names.EventStream(), "", known, func(d delivery) error {
-		var batch EventBatch
-		switch err := Unmarshal(d.Data(), &batch); {
-		case err != nil || len(batch.Events) == 0:
-			b.Log.Warn("skipping junk in the event stream", "seq", d.seq, "error", err)
-		case batch.Term > w.term.Number:
-			return ErrDeposed
-		default:
-			w.Covers, w.Mark.Event = batch.Covers, batch.Events[len(batch.Events)-1].Seq
-			for _, e := range batch.Events {
-				seen(e)
+	return b.Retry(ctx, "read the event stream", func(ctx context.Context) error {
+		stream, err := b.JS.Stream(ctx, b.Names.EventStream())
+		if err != nil {
+			return err
+		}
+		end := stream.CachedInfo().State.LastSeq
+		for w.Mark.Message < end {
+			msg, err := stream.GetMsg(ctx, w.Mark.Message+1, jetstream.WithGetMsgSubject(b.Names.Events()))
+			if errors.Is(err, jetstream.ErrMsgNotFound) {
+				break
 			}
+			if err == nil {
+				err = w.pass(msg, seen)
+			}
+			if err != nil {
+				return err
+			}
+			end = max(end, msg.Sequence)
 		}
-		if d.seq >= state.LastSeq || d.pending == 0 {
-			return errStop
-		}
+		w.Mark.Message = end
 		return nil
 	})
+}
+
+// pass moves Mark over one stored message.
+func (w *EventWriter) pass(msg *jetstream.RawStreamMsg, seen func(Event)) error {
+	var batch EventBatch
+	switch err := Unmarshal(msg.Data, &batch); {
+	case err != nil || len(batch.Events) == 0:
+		w.term.bus.Log.Warn("skipping junk in the event stream", "seq", msg.Sequence, "error", err)
+	case batch.Term > w.term.Number:
+		return Permanent(ErrDeposed)
+	default:
+		w.Covers, w.Mark.Event = batch.Covers, batch.Events[len(batch.Events)-1].Seq
+		for _, e := range batch.Events {
+			seen(e)
+		}
+	}
+	w.Mark.Message = msg.Sequence
+	return nil
 }

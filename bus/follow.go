@@ -3,6 +3,7 @@ package bus
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -10,10 +11,10 @@ import (
 )
 
 const (
-	// followBytes bounds what a follower has asked for but not yet handled. It
-	// must exceed the largest message.
-	followBytes = 8 << 20
-	// followHeartbeat is how soon, doubled, a dead consumer is noticed.
+	// One pull is open at a time, so its size bounds what a follower holds.
+	pullBatch, pullBytes = 512, 8 << 20
+	pullExpiry           = 10 * time.Second
+	// A consumer is taken for dead after three heartbeats are missed.
 	followHeartbeat = 500 * time.Millisecond
 )
 
@@ -22,9 +23,11 @@ var errStop = errors.New("stop following")
 
 // delivery is a stored message.
 type delivery struct {
-	jetstream.Msg
-	seq uint64
-	at  time.Time
+	subject string
+	header  nats.Header
+	data    []byte
+	seq     uint64
+	at      time.Time
 	// pending counts the matching messages behind this one.
 	pending uint64
 }
@@ -48,60 +51,69 @@ func (b *Bus) follow(ctx context.Context, stream, filter string, after uint64, h
 
 // followOnce is follow on a single consumer: it returns when that is in doubt.
 // The errors of handle come back as permanent.
+//
+// It pulls by itself, because the library takes a stored message with a Status
+// header and no body for a word from the server, and would never get past it.
 func (b *Bus) followOnce(ctx context.Context, stream, filter string, after uint64, handle func(delivery) error) error {
-	messages, stop, err := b.consume(ctx, stream, filter, after)
+	reconnected := b.Conn.StatusChanged(nats.CONNECTED)
+	defer b.Conn.RemoveStatusListener(reconnected)
+	consumer, remove, err := b.createConsumer(ctx, stream, filter, after)
 	if err != nil {
 		return err
 	}
-	defer stop()
-	for next := uint64(1); ; next++ {
-		msg, err := messages.Next()
-		if err != nil {
-			return err
+	defer remove()
+	inbox := make(chan *nats.Msg, pullBatch+pullExpiry/followHeartbeat+2)
+	sub, err := b.Conn.ChanSubscribe(b.Conn.NewInbox(), inbox)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = sub.Unsubscribe() }() // fails only on a closed connection
+	pull := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"idle_heartbeat":%d}`,
+		pullBatch, max(pullBytes, 2*b.Conn.MaxPayload()), pullExpiry, followHeartbeat)
+	silence := time.NewTimer(0)
+	defer silence.Stop()
+
+	for expected, owed := uint64(1), 0; ; {
+		if owed == 0 {
+			if err := b.Conn.PublishRequest(b.apiPrefix+"CONSUMER.MSG.NEXT."+stream+"."+consumer, sub.Subject, pull); err != nil {
+				return err
+			}
+			owed = pullBatch
+		}
+		silence.Reset(3 * followHeartbeat)
+		var msg *nats.Msg
+		select {
+		case msg = <-inbox:
+		case <-silence.C:
+			return errors.New("the consumer is silent")
+		case <-reconnected:
+			return errors.New("the connection was lost")
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 		meta, err := msg.Metadata()
-		if err != nil {
-			return err
-		}
-		if meta.Sequence.Consumer != next {
+		switch status := msg.Header.Get("Status"); {
+		case err == nil && meta.Sequence.Consumer != expected:
 			return errors.New("a message was lost in transit")
-		}
-		if err := handle(delivery{Msg: msg, seq: meta.Sequence.Stream, at: meta.Timestamp.UTC(), pending: meta.NumPending}); err != nil {
-			return Permanent(err)
+		case err == nil:
+			expected, owed = expected+1, owed-1
+			if err := handle(delivery{msg.Subject, msg.Header, msg.Data, meta.Sequence.Stream, meta.Timestamp.UTC(), meta.NumPending}); err != nil {
+				return Permanent(err)
+			}
+		case status == "100" || msg.Header.Get("Description") == "Batch Completed":
+		case status == "408" || msg.Header.Get("Description") == "Message Size Exceeds MaxBytes":
+			owed = 0
+		default:
+			return fmt.Errorf("the consumer ended: %s %s", status, msg.Header.Get("Description"))
 		}
 	}
 }
 
-// consume starts a consumer whose messages end with ctx, or with the connection.
-func (b *Bus) consume(ctx context.Context, stream, filter string, after uint64) (jetstream.MessagesContext, func(), error) {
-	reconnected := b.Conn.StatusChanged(nats.CONNECTED)
-	messages, name, err := b.startConsumer(ctx, stream, filter, after)
-	if err != nil {
-		b.Conn.RemoveStatusListener(reconnected)
-		return nil, nil, err
-	}
-	done := make(chan struct{})
-	go func() {
-		select {
-		case <-ctx.Done():
-		case <-reconnected:
-		case <-done:
-		}
-		messages.Stop()
-	}()
-	return messages, func() {
-		close(done)
-		b.Conn.RemoveStatusListener(reconnected)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 100*time.Millisecond)
-		defer cancel()
-		_ = b.JS.DeleteConsumer(ctx, stream, name) // otherwise it expires by itself
-	}, nil
-}
-
-func (b *Bus) startConsumer(ctx context.Context, stream, filter string, after uint64) (jetstream.MessagesContext, string, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+// createConsumer gives the name of a new consumer, and a function that removes it.
+func (b *Bus) createConsumer(ctx context.Context, stream, filter string, after uint64) (string, func(), error) {
+	creating, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	consumer, err := b.JS.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
+	consumer, err := b.JS.CreateConsumer(creating, stream, jetstream.ConsumerConfig{
 		DeliverPolicy:     jetstream.DeliverByStartSequencePolicy,
 		OptStartSeq:       after + 1,
 		FilterSubject:     filter,
@@ -111,14 +123,14 @@ func (b *Bus) startConsumer(ctx context.Context, stream, filter string, after ui
 		InactiveThreshold: time.Minute,
 	})
 	if err != nil {
-		return nil, "", b.notProvisioned(err)
+		return "", nil, b.notProvisioned(err)
 	}
-	messages, err := consumer.Messages(
-		jetstream.PullMaxBytes(max(followBytes, 2*int(b.Conn.MaxPayload()))),
-		jetstream.PullHeartbeat(followHeartbeat),
-		jetstream.WithMessagesErrOnMissingHeartbeat(true),
-	)
-	return messages, consumer.CachedInfo().Name, err
+	name := consumer.CachedInfo().Name
+	return name, func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 100*time.Millisecond)
+		defer cancel()
+		_ = b.JS.DeleteConsumer(ctx, stream, name) // otherwise it expires by itself
+	}, nil
 }
 
 // last gives a stream's latest message on a subject, or nil if there is none.
@@ -135,16 +147,4 @@ func (b *Bus) last(ctx context.Context, stream, subject string) (msg *jetstream.
 		return err
 	})
 	return msg, err
-}
-
-// streamState describes a stream as it is now.
-func (b *Bus) streamState(ctx context.Context, stream string) (state jetstream.StreamState, err error) {
-	err = b.retryRequest(ctx, "read stream "+stream, func(ctx context.Context) error {
-		handle, err := b.JS.Stream(ctx, stream)
-		if err == nil {
-			state = handle.CachedInfo().State
-		}
-		return err
-	})
-	return state, err
 }

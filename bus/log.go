@@ -90,10 +90,10 @@ type Entry struct {
 func (b *Bus) ReadLog(ctx context.Context, after uint64, handle func(Entry) error) error {
 	return b.follow(ctx, b.Names.LogStream(), "", after, func(d delivery) error {
 		e := Entry{Stamp: dag.Stamp{Seq: d.seq, At: d.at}, Backlog: d.pending}
-		switch d.Subject() {
+		switch d.subject {
 		case b.Names.report(), b.Names.verdict():
 			var r Record
-			err := unseal(ctx, b, d.Headers(), d.Data(), &r)
+			err := unseal(ctx, b, d.header, d.data, &r)
 			if err == nil && r.Firing != nil {
 				e.Firing, e.Submission = r.Firing, &r.Firing.Schedule.Submission
 			} else if err == nil {
@@ -106,18 +106,18 @@ func (b *Bus) ReadLog(ctx context.Context, after uint64, handle func(Entry) erro
 				e.Fact = nil
 			}
 		case b.Names.Submit():
-			s, err := ReadSubmission(d.Headers(), d.Data())
+			s, err := ReadSubmission(d.header, d.data)
 			e.Submission, e.Err = &s, err
 		case b.Names.Cancel():
 			var id dag.JobID
-			if id, e.Err = ParseJobID(string(d.Data())); e.Err == nil {
+			if id, e.Err = ParseJobID(string(d.data)); e.Err == nil {
 				e.Fact = dag.CancelRequested{Stamp: e.Stamp, Job: id}
 			}
 		case b.Names.epoch():
 			e.Epoch = true
 		}
 		if e.Err != nil && e.Submission == nil {
-			e.Err = fmt.Errorf("on %s: %w", d.Subject(), e.Err)
+			e.Err = fmt.Errorf("on %s: %w", d.subject, e.Err)
 		}
 		return handle(e)
 	})

@@ -58,6 +58,8 @@ type Order struct {
 	Free    *dag.Free
 	Migrate *dag.Migrate
 	Dismiss bool
+	// Gone names a worker that is lost, so that nobody waits for its blocks.
+	Gone    tracker.WorkerID
 	Discard *dag.Discard
 }
 

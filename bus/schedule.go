@@ -176,12 +176,12 @@ func (b *Bus) ReadFirings(ctx context.Context, handle func(Firing) error) error 
 	return b.follow(ctx, b.Names.ScheduleStream(), b.Names.due("*"), 0, func(d delivery) error {
 		var s Schedule
 		var next func(time.Time) time.Time
-		err := Unmarshal(d.Data(), &s)
+		err := Unmarshal(d.data, &s)
 		if err == nil {
 			next, err = s.Times()
 		}
 		if err != nil {
-			b.Log.Warn("skipping junk", "subject", d.Subject(), "error", err)
+			b.Log.Warn("skipping junk", "subject", d.subject, "error", err)
 			return nil
 		}
 		return handle(Firing{Schedule: s, At: latest(next, d.at)})

@@ -108,20 +108,23 @@ func (b *Bus) Watch(ctx context.Context, id dag.JobID, changed func(Status)) (St
 	poll := time.NewTicker(statusPoll)
 	defer poll.Stop()
 
+	var last Status
 	status, err := b.pollStatus(ctx, id)
 	for {
-		switch {
-		case errors.Is(err, nats.ErrConnectionClosed):
-			return Status{}, err
-		case err == nil && changed != nil:
-			changed(status)
+		if errors.Is(err, nats.ErrConnectionClosed) {
+			return last, err
 		}
-		if err == nil && status.State.Ended() {
-			return status, nil
+		if err == nil && status.ID == id {
+			if last = status; changed != nil {
+				changed(status)
+			}
+			if status.State.Ended() {
+				return status, nil
+			}
 		}
 		select {
 		case <-ctx.Done():
-			return status, context.Cause(ctx)
+			return last, context.Cause(ctx)
 		case msg := <-announced:
 			status, err = decodeStatus(msg.Data)
 		case <-poll.C:

@@ -37,7 +37,7 @@ func (b *Bus) ReadLogs(ctx context.Context, job dag.JobID, finish <-chan struct{
 	show := func(d delivery) error {
 		shown = d.seq
 		var chunk LogChunk
-		if err := Unmarshal(d.Data(), &chunk); err != nil {
+		if err := Unmarshal(d.data, &chunk); err != nil {
 			b.Log.Warn("skipping junk", "subject", subject, "error", err)
 			return nil
 		}

@@ -45,6 +45,8 @@ func (w *worker) obey(order bus.Order, neighbours map[tracker.WorkerID]string) {
 		w.background.Go(func() { w.migrate(order.Migrate.Blocks) })
 	case order.Discard != nil:
 		w.enqueue(&w.chores, &batch{Launch: &dag.Launch{Program: order.Discard.Program, Tasks: make([]dag.Task, 1)}, discard: true})
+	case order.Gone != "":
+		w.blocks.Abandon(order.Gone)
 	case order.Dismiss:
 		signal(w.dismissed)
 	}

@@ -9,26 +9,12 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
-	"time"
 
-	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/tracker"
-)
-
-const (
-	// So many pieces of a task, chunks of a piece, and chunks of a worker are in
-	// flight at once. The last keeps well below what NATS buffers for a client.
-	taskWindow, pieceWindow, workerWindow = 8, 4, 32
-
-	// A chunk is asked for again until its holder has been unreachable for
-	// absentFor, or has left maxSilences requests unanswered.
-	chunkTimeout = 4 * time.Second
-	maxSilences  = 3
-	absentFor    = time.Second
 )
 
 // File is a piece that is ready to be read.
@@ -113,57 +99,4 @@ func (s *Store) fetch(ctx context.Context, in dag.Input, path string) error {
 		return err
 	}
 	return missing(in, err)
-}
-
-func (s *Store) pull(ctx context.Context, in dag.Input, path string) error {
-	file, err := os.Create(path)
-	if err != nil {
-		return err
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(pieceWindow)
-	size := s.bus.ChunkSize()
-	for offset := int64(0); offset < in.Piece.Bytes && ctx.Err() == nil; offset += size {
-		r := bus.ChunkRequest{Block: in.Block, Bucket: in.Piece.Bucket, Offset: offset, Length: min(size, in.Piece.Bytes-offset)}
-		group.Go(func() error {
-			chunk, err := s.pullChunk(ctx, in.Worker, r)
-			if err == nil {
-				_, err = file.WriteAt(chunk, offset)
-			}
-			return err
-		})
-	}
-	return errors.Join(group.Wait(), file.Close())
-}
-
-// pullChunk holds nothing against the holder while this worker is itself cut off.
-func (s *Store) pullChunk(ctx context.Context, from tracker.WorkerID, r bus.ChunkRequest) (chunk []byte, err error) {
-	select {
-	case s.window <- struct{}{}:
-		defer func() { <-s.window }()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	silences, giveUp := 0, time.Now().Add(absentFor)
-	err = s.bus.Retry(ctx, "fetch a block", func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, chunkTimeout)
-		defer cancel()
-		chunk, err = s.bus.FetchChunk(ctx, from, r)
-		switch {
-		case err == nil || errors.Is(err, bus.ErrNoPiece):
-			return bus.Permanent(err)
-		case !s.bus.Conn.IsConnected():
-			silences, giveUp = 0, time.Now().Add(2*absentFor)
-		case errors.Is(err, nats.ErrNoResponders):
-			if time.Now().After(giveUp) {
-				return bus.Permanent(errors.New("its worker is not connected"))
-			}
-		default:
-			if silences++; silences == maxSilences {
-				return bus.Permanent(fmt.Errorf("its worker does not answer: %w", err))
-			}
-		}
-		return err
-	})
-	return chunk, err
 }

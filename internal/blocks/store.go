@@ -36,13 +36,15 @@ type Store struct {
 	buckets map[tracker.Block][]int
 	// stages counts the blocks in each stage's folder.
 	stages map[tracker.Key]int
+	// pulls holds the fetches from other workers that are under way.
+	pulls map[*pull]struct{}
 }
 
 // Open finds the blocks in dir, and serves them to other workers until b closes.
 func Open(b *bus.Bus, id tracker.WorkerID, dir string) (*Store, error) {
 	s := &Store{
 		bus: b, id: id, dir: dir, window: make(chan struct{}, workerWindow),
-		buckets: map[tracker.Block][]int{}, stages: map[tracker.Key]int{},
+		buckets: map[tracker.Block][]int{}, stages: map[tracker.Key]int{}, pulls: map[*pull]struct{}{},
 	}
 	if err := errors.Join(os.RemoveAll(filepath.Join(dir, cacheFolder)), os.MkdirAll(dir, 0o700)); err != nil {
 		return nil, err

@@ -78,6 +78,9 @@ func (r *roster) remove(id tracker.WorkerID) {
 		if at := (place{m.Host, m.Dir}); r.latest[at] == id {
 			delete(r.latest, at)
 		}
+		for other := range r.members {
+			r.order(other, bus.Order{Gone: id})
+		}
 	}
 }
 
