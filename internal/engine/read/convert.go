@@ -106,12 +106,9 @@ func (c converter) unfit(f *Field, src string) string {
 	return fmt.Sprintf("CASE WHEN %s IS NULL OR %s THEN false ELSE NOT %s AND %s IS NULL END", src, quick, isNull(text), c.parse(f, src))
 }
 
+// isNull uses no list: DuckDB would turn IN into a join, and compute it for all rows.
 func isNull(text string) string {
-	words := make([]string, len(nullWords))
-	for i, word := range nullWords {
-		words[i] = duck.String(word)
-	}
-	return fmt.Sprintf("list_contains([%s], lower(trim(%s, ' ')))", strings.Join(words, ", "), text)
+	return fmt.Sprintf("regexp_full_match(%s, %s)", text, duck.String(nullPattern))
 }
 
 // quickCast is right wherever quickTest holds, as it does for the usual spelling.
@@ -123,23 +120,32 @@ func quickCast(f *Field, src string) string {
 func quickTest(f *Field, text, quick string) string {
 	switch {
 	case f.Unseen:
-	case integerType.MatchString(f.Type):
+	case integerType.MatchString(f.Type), f.Type == boolean:
 		return fmt.Sprintf("%s::VARCHAR = %s", quick, text)
 	case realType.MatchString(f.Type) && f.Decimal == ".":
 		return quick + " IS NOT NULL"
 	case f.Type == date && f.Formats == nil:
 		return fmt.Sprintf("strlen(%s) = 10 AND %s IS NOT NULL", text, quick)
 	case f.Type == timestamp && f.Formats == nil:
-		return fmt.Sprintf("strlen(%s) = 19 AND %s[17] = ':' AND %s IS NOT NULL", text, "("+text+")", quick)
+		return fmt.Sprintf("strlen(%s) = 19 AND %s LIKE '%%:__:__' AND %s IS NOT NULL", text, text, quick)
 	}
 	return ""
 }
 
 // parse is null unless src spells a value of the field.
 func (c converter) parse(f *Field, src string) string {
-	text := "trim(" + src + "::VARCHAR, ' ')"
+	text := "trim(" + src + "::VARCHAR)"
 	switch {
+	case f.Mixed:
+		point, comma := *f, *f
+		point.Mixed, comma.Mixed, comma.Decimal = false, false, ","
+		return "coalesce(" + c.parse(&point, src) + ", " + c.parse(&comma, src) + ")"
 	case integerType.MatchString(f.Type), realType.MatchString(f.Type):
+		if f.Declared || realType.MatchString(f.Type) {
+			for _, rule := range ledgerRules {
+				text = fmt.Sprintf("regexp_replace(%s, %s, '%s', 'g')", text, duck.String(rule.pattern.String()), strings.ReplaceAll(rule.with, "$", `\`))
+			}
+		}
 		plain := fmt.Sprintf("replace(replace(%s, '%s', ''), ',', '.')", text, otherMark(f.Decimal))
 		return castIf(text, numberPattern(f), fmt.Sprintf("TRY_CAST(%s AS %s)", plain, f.Type))
 	case momentType.MatchString(f.Type):

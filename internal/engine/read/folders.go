@@ -41,8 +41,8 @@ func unescape(text string) string {
 // addFolderValue knows only the spellings that programs give to folders.
 func (s *Shape) addFolderValue(value string) {
 	var one Shape
-	one.addText(value, dateFormat{})
-	if one.Spellings != 0 || one.has(sawNullWord) || strings.Contains(value, ",") || one.has(sawDecimalComma) {
+	one.addText(value, dateFormat{}, true)
+	if one.Spellings != 0 || one.has(sawNullWord|sawDecimalComma) || strings.Contains(value, ",") {
 		one.Traits = sawText
 	}
 	s.Traits |= one.Traits

@@ -21,10 +21,10 @@ func judge(rows []headRow) verdict {
 	v := noEvidence
 	for i, value := range rows[0].values {
 		var top, below Shape
-		top.addText(value, dateFormat{})
+		top.addText(value, dateFormat{}, false)
 		for _, row := range rows[1:] {
 			if i < len(row.values) {
-				below.addText(row.values[i], dateFormat{})
+				below.addText(row.values[i], dateFormat{}, false)
 			}
 		}
 		if len(rows) == 1 && top.family() != textual {

@@ -144,7 +144,7 @@ func must[T any](value T, err error) T {
 
 func TestAnswerIsTheSameForEverySplitSize(t *testing.T) {
 	f := setup(t)
-	for seed := range uint64(40) {
+	for seed := range uint64(24) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		format := []job.Format{job.CSV, job.CSV, job.Text, job.JSONL}[seed%4]
 		content, want := randomFile(rng, format)

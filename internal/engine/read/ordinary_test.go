@@ -1,6 +1,7 @@
 package read
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/sluice/sluice/internal/job"
@@ -25,7 +26,7 @@ func runCases(t *testing.T, cases []fileCase) {
 			if c.spec.Paths == nil {
 				c.spec.Paths = []string{"."}
 			}
-			for _, c.spec.SplitSize = range []int64{0, 13} {
+			for _, c.spec.SplitSize = range []int64{0, 13 + int64(len(c.files["a.csv"])/4)} {
 				if r, err := f.read(c.spec, everything); c.fails != nil {
 					f.wantFatal(err, c.fails...)
 				} else {
@@ -90,13 +91,21 @@ func TestCSV(t *testing.T) {
 		{name: "date_format", files: csv("d\n03/04/26\n"), spec: job.Read{DateFormat: "%m/%d/%y"}, want: "d DATE\n2026-03-04"},
 		{name: "decimal", files: csv("a;b\n1.234;1,234\n"), spec: job.Read{Decimal: ","}, want: "a BIGINT, b DOUBLE\n1234|1.234"},
 		{name: "another column settles the mark", files: csv("a;b\n1.234;1,5\n"), want: "a BIGINT, b DOUBLE\n1234|1.5"},
+		{name: "ledger numbers", files: csv("a;phone\n(1,50);555 123 456\n2,5-;1\n−3;2\n1 234\u00a0567,5;3\n"),
+			want: "a DOUBLE, phone VARCHAR\n-1.5|555 123 456\n-2.5|1\n-3.0|2\n1234567.5|3"},
+		{name: "Total as data", files: csv("firm,n\nTotal,1\nShell,2\n"), want: "firm VARCHAR, n BIGINT\nTotal|1\nShell|2"},
+		{name: "Total declared as data", files: csv("firm,n\nTotal,1\n"), spec: job.Read{Columns: declare("firm", "text")}, want: "firm VARCHAR, n BIGINT\nTotal|1"},
+		{name: "each file has its mark", files: files{"a.csv": "k;v\nx;1,5\n", "b.csv": "k,v\ny,1.234\n"}, want: "k VARCHAR, v DOUBLE\nx|1.5\ny|1.234"},
 		{name: "encoding", files: csv("a\nM\xfcller\n"), spec: job.Read{Encoding: "latin1"}, want: "a VARCHAR\nMüller"},
 		{name: "UTF-16", files: csv("\xff\xfea\x00\n\x00\xfc\x00\n\x00"), want: "a VARCHAR\nü"},
 
 		{name: "ambiguous dates", files: csv("d\n03/04/2026\n05/04/2026\n"), fails: []string{"a.csv, line 2", "03/04/2026", "date_format"}},
 		{name: "ambiguous mark", files: csv("a;b\nx;1.234\n"), fails: []string{"a.csv, line 2", "1.234", "`decimal`"}},
+		{name: "a comma elsewhere may be a list", files: files{"a.tsv": "a\tb\n1,2\t1.234\n"}, fails: []string{"1.234", "`decimal`"}},
 		{name: "ambiguous header", files: csv("name,2025\nx,7\n"), fails: []string{"a.csv, line 1", "`header`"}},
 		{name: "later file lacks a header", files: files{"a.csv": "a,b\n1,2\n", "b.csv": "3,4\n"}, fails: []string{"b.csv, line 1", "header"}},
+		{name: "total row", files: csv("a,b,n\nx,y,1\nx,z,2\nTotal,,3\n\n"), fails: []string{"a.csv, line 4", "total", "`rejects`"}},
+		{name: "total row of a large file", files: csv("a,n\n" + strings.Repeat(strings.Repeat("x", 999)+",1\n", 200) + "Total,200\n"), fails: []string{"line 202"}},
 		{name: "short row", files: csv("a,b\n\"1\n\",2\n\n3\n4,5\n"), fails: []string{`a.csv, line 5, column "b"`, "expected 2 fields"}},
 		{name: "long row", files: csv("a,b\n1,2\n3,4,5\n"), fails: []string{"a.csv, line 3", "found 3"}},
 		{name: "short header", files: csv("a,b\n1,2,3\n4,5,6\n"), fails: []string{"a.csv, line 2", "found 3"}},

@@ -1,10 +1,10 @@
 package read
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -56,7 +56,7 @@ func (d *describer) columns(ctx context.Context, db *duck.DB, f *File, footer *f
 	}
 	columns, err := db.Describe(ctx, fmt.Sprintf("FROM read_parquet(%s, %s)", duck.String(escapeGlob(f.Target)), parquetOptions))
 	if err != nil {
-		return nil, errors.Join(ctx.Err(), fatalf("%s is damaged: %s", f.Path, firstLine(err)))
+		return nil, cmp.Or(ctx.Err(), fatalf("%s is damaged: %s", f.Path, firstLine(err)))
 	}
 	if *d == nil {
 		*d = describer{}
@@ -80,6 +80,9 @@ func (v *surveyor) parquet(ctx context.Context, env Env, piece *Piece) error {
 	}
 	v.rows += footer.NumRows
 	v.bytes += piece.Stamp.Size
+	for _, group := range footer.RowGroups {
+		v.decoded += group.TotalByteSize
+	}
 	return err
 }
 

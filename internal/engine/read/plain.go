@@ -48,7 +48,7 @@ func (s *Scan) plain(ctx context.Context, index int, src *source) error {
 	if src.document || src.padded || delimited(s.schema.Format) && src.names == nil {
 		return errNotPlain
 	}
-	positions, err := s.positions(src.piece.Path, src.names)
+	positions, err := s.sourcePositions(src)
 	if err != nil {
 		return err
 	}
@@ -111,6 +111,9 @@ func (s *Scan) inspect(ctx context.Context, src *source, out io.Writer) error {
 		}
 		count := bytes.Count(lines, newline)
 		if len(lines) == 0 || first && bytes.HasPrefix(lines, byteOrderMark) || !json && !src.plainLines(lines, count) {
+			return errNotPlain
+		}
+		if src.endsWithTotal(lines) {
 			return errNotPlain
 		}
 		if rows += count; lines[len(lines)-1] != '\n' {
@@ -186,7 +189,7 @@ func (s *Scan) plainBranch(src *source, positions []int, header bool) branch {
 // csvOptions and jsonOptions turn off all of DuckDB's own guessing.
 func csvOptions(columns []column, longest int) string {
 	line := max(longest+16, 2*bufferSize)
-	return fmt.Sprintf("%s, max_line_size = %d, buffer_size = %d", readerOptions(columns), line, 4*line)
+	return fmt.Sprintf("%s, max_line_size = %d, buffer_size = %d", readerOptions(columns), line, max(4*line, 8<<20))
 }
 
 func jsonOptions(columns []column, longest int) string {

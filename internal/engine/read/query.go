@@ -1,6 +1,7 @@
 package read
 
 import (
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -77,22 +78,13 @@ func (s *Scan) converter() converter {
 func (s *Scan) query() string {
 	empty := len(s.branches) == 0 && (s.schema.Format != job.Files || len(s.pieces) == 0)
 	inner, outer := []string{"*"}, []string{}
-	for i := range s.needed {
-		f := &s.needed[i]
-		var value string
-		switch index := s.byKey[s.key(f.Key)]; {
-		case empty:
-			value = "NULL::" + f.Type
-		case f.Origin != fromContent:
-			value = s.pieceValue(f, i)
-		case s.schema.Format == job.Parquet:
-			value = contentName(index)
-		default:
-			src, quick := contentName(index), "q"+strconv.Itoa(index)
-			if quickTest(f, src, quick) != "" {
-				inner = append(inner, quickCast(f, src)+" AS "+quick)
+	for i, f := range s.needed {
+		value := "NULL::" + f.Type
+		if !empty {
+			var shared string
+			if value, shared = s.column(i); shared != "" {
+				inner = append(inner, shared+" AS "+sharedName(i))
 			}
-			value = s.checked(i).value(f, src, quick)
 		}
 		outer = append(outer, value+" AS "+duck.Ident(f.Name))
 	}
@@ -109,6 +101,28 @@ func (s *Scan) query() string {
 	return fmt.Sprintf("SELECT %s FROM (SELECT %s FROM (%s)%s)", strings.Join(outer, ", "), strings.Join(inner, ", "), s.records(), filter)
 }
 
+func sharedName(i int) string { return "s" + strconv.Itoa(i) }
+
+// column gives the SQL of the needed field i, and of a value that it uses several
+// times by sharedName, if any: DuckDB would compute it again in each arm of a CASE.
+func (s *Scan) column(i int) (value, shared string) {
+	f := &s.needed[i]
+	src := contentName(s.byKey[s.key(f.Key)])
+	switch c := s.checked(i); {
+	case f.Origin == fromFolder:
+		c.json = false
+		return c.nested(f, sharedName(i)), s.pieceText(f)
+	case f.Origin != fromContent:
+		return s.pieceText(f) + "::" + f.Type, ""
+	case s.schema.Format == job.Parquet:
+		return src, ""
+	case quickTest(f, src, src) == "":
+		return c.value(f, src, ""), ""
+	default:
+		return c.value(f, src, sharedName(i)), quickCast(f, src)
+	}
+}
+
 // checked converts the needed field i, and fails in a way that blame can read.
 func (s *Scan) checked(i int) converter {
 	c := s.converter()
@@ -122,48 +136,42 @@ func (s *Scan) checked(i int) converter {
 	return c
 }
 
-// pieceValue is the SQL of the needed field i, which is the same for all rows of a piece.
-func (s *Scan) pieceValue(f *Field, i int) string {
-	value := s.byPiece(func(p *Piece) string {
+// pieceText is the SQL, as text, of a field that is the same for all rows of a piece.
+func (s *Scan) pieceText(f *Field) string {
+	return s.byPiece(func(p *Piece) (text *string) {
 		switch f.Origin {
 		case fromSize:
-			return strconv.FormatInt(p.Stamp.Size, 10)
+			return new(strconv.FormatInt(p.Stamp.Size, 10))
 		case fromHost:
-			return textLiteral(p.Host)
+			return &p.Host
 		case fromFolder:
-			literal := "NULL::VARCHAR"
 			for key, value := range folderValues(p.Path) {
-				if value != nil && strings.EqualFold(key, f.Key) {
-					literal = textLiteral(*value)
+				if strings.EqualFold(key, f.Key) {
+					text = value
 				}
 			}
-			return literal
+			return text
 		default:
-			return textLiteral(p.Path)
+			return &p.Path
 		}
 	})
-	if f.Origin != fromFolder {
-		return value + "::" + f.Type
-	}
-	c := s.checked(i)
-	c.json = false
-	return c.nested(f, value)
 }
 
-func textLiteral(text string) string {
-	return duck.String(strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", "\uFFFD"), "\uFFFD"))
-}
-
-// byPiece looks up a literal by the column piece.
-func (s *Scan) byPiece(literal func(*Piece) string) string {
-	literals := make([]string, len(s.pieces))
+// byPiece looks up a text, or null, by the column piece. The texts travel as one
+// JSON literal, because DuckDB takes long to plan thousands of literals.
+func (s *Scan) byPiece(text func(*Piece) *string) string {
+	texts := make([]*string, len(s.pieces))
+	same := true
 	for i := range s.pieces {
-		literals[i] = literal(&s.pieces[i])
+		texts[i] = text(&s.pieces[i])
+		same = same && (texts[i] == texts[0] || texts[i] != nil && texts[0] != nil && *texts[i] == *texts[0])
 	}
-	if !slices.ContainsFunc(literals, func(l string) bool { return l != literals[0] }) {
-		return literals[0]
+	index := "piece + 1"
+	if same {
+		texts, index = texts[:1], "1"
 	}
-	return "([" + strings.Join(literals, ", ") + "][piece + 1])"
+	list, _ := json.Marshal(texts) // texts always encode
+	return fmt.Sprintf(`from_json(%s, '["VARCHAR"]')[%s]`, duck.String(string(list)), index)
 }
 
 // rejectedColumn is the SQL of the first declared column that a row does not
@@ -204,5 +212,5 @@ func (s *Scan) Rejects() string {
 		return `SELECT '' AS file, 0::BIGINT AS line, '' AS "column", '' AS error, '' AS text WHERE false`
 	}
 	return fmt.Sprintf(`SELECT %s AS file, line, nullif(name, '') AS "column", cause AS error, text FROM (%s) ORDER BY piece, line`,
-		s.byPiece(func(p *Piece) string { return textLiteral(p.Path) }), strings.Join(parts, " UNION ALL "))
+		s.byPiece(func(p *Piece) *string { return &p.Path }), strings.Join(parts, " UNION ALL "))
 }

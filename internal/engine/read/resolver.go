@@ -40,17 +40,24 @@ func (s *Shape) decimalMark() string {
 	}
 }
 
-// column resolves one of siblings. A declaration that spells a sibling's name
-// exactly is for that one alone.
-func (r resolver) column(shape *Shape, siblings []*Shape) Field {
+// columns resolves the shapes of a row.
+func (r resolver) columns(shapes []*Shape) []Field {
+	declared := map[*Shape]column{}
 	for _, c := range r.options.Declared {
-		if shapeNamed(siblings, c.Name) == shape {
-			return r.declared(c, shape)
+		declared[shapeNamed(shapes, c.Name)] = c
+	}
+	fields := make([]Field, len(shapes))
+	for i, shape := range shapes {
+		if c, ok := declared[shape]; ok {
+			fields[i] = r.declared(c, shape)
+		} else {
+			fields[i] = r.guessed(shape)
 		}
 	}
-	return r.guessed(shape)
+	return fields
 }
 
+// shapeNamed prefers the exact spelling, and gives an empty shape if there is none.
 func shapeNamed(shapes []*Shape, name string) *Shape {
 	i := slices.IndexFunc(shapes, func(s *Shape) bool { return s.Name == name })
 	if i < 0 {
@@ -118,9 +125,8 @@ func (r resolver) guessNumber(f *Field, shape *Shape) {
 		foreign, fraction = sawDecimalPoint, sawFraction|sawOpenComma
 	}
 	switch {
-	case shape.has(foreign):
-		f.Doubt = ""
-	case shape.has(fraction) || f.Doubt != "":
+	case shape.has(foreign) && !f.Mixed: // against the step's word, so no number
+	case shape.has(fraction) || f.Doubt != "" || f.Mixed:
 		f.Type = double
 	case shape.has(sawPadding | sawVast): // a code, not a quantity
 	case shape.has(sawHuge):
@@ -135,10 +141,20 @@ func (r resolver) spellNumber(f *Field, shape *Shape) {
 		f.Decimal = "."
 		return
 	}
-	proven := cmp.Or(r.options.Decimal, shape.decimalMark(), r.decimal)
+	own := cmp.Or(r.options.Decimal, shape.decimalMark())
+	f.Mixed = own == "" && shape.has(sawDecimalPoint)
+	proven := cmp.Or(own, r.decimal)
+	// Without semicolons, a comma in another column may be part of a list.
+	borrowed := own == "" && proven == "," && !r.semicolons
 	f.Decimal, f.Grouped = cmp.Or(proven, "."), proven != ""
-	if proven == "" && (shape.has(sawOpenComma) || shape.has(sawOpenPoint) && r.semicolons) {
+	switch open := shape.has(sawOpenPoint | sawOpenComma); {
+	case open && f.Mixed, borrowed && shape.has(sawOpenPoint), proven == "" && (shape.has(sawOpenComma) || open && r.semicolons):
 		f.Doubt = doubt(shape, "could have a decimal mark or a thousands separator; set `decimal` to \".\" or \",\"")
+	case f.Mixed && !r.exact:
+		f.Doubt = fmt.Sprintf("column %q has both decimal points and decimal commas", shape.Name)
+	}
+	if f.Mixed || borrowed && !shape.has(sawOpenComma) {
+		f.Decimal, f.Grouped = ".", f.Mixed
 	}
 }
 
@@ -169,13 +185,13 @@ func (r resolver) spellDate(f *Field, shape *Shape) {
 		f.Formats = []string{r.options.DateFormat}
 	}
 	for i, s := range spellings {
-		// With the order unproven, 01/01/2026 must not let 03/04/2026 in.
-		unproven := s.order != 0 && order == 0
-		if shape.Spellings&(1<<i) != 0 && s.order != excluded {
-			f.Formats = append(f.Formats, s.format)
-			if unproven && f.Doubt == "" && !r.exact {
-				f.Doubt = fmt.Sprintf("column %q may have the day or the month first", shape.Name)
-			}
+		if shape.Spellings&(1<<i) == 0 || s.order == excluded {
+			continue
+		}
+		f.Formats = append(f.Formats, s.format)
+		// A sample of only 01/01/2026 must not let 03/04/2026 in.
+		if s.order != 0 && order == 0 && !r.exact {
+			f.Doubt = fmt.Sprintf("column %q may have the day or the month first", shape.Name)
 		}
 	}
 }

@@ -156,11 +156,20 @@ func (s *Scan) key(name string) string {
 	return fold(name)
 }
 
+// sourcePositions is positions for a file of lines.
+func (s *Scan) sourcePositions(src *source) ([]int, error) {
+	if s.schema.Format == job.Text {
+		return s.positions(src.piece.Path, []string{"line"})
+	}
+	// Where the delimiter differs, 1.234 may mean something else.
+	if src.names != nil && src.delimiter != s.schema.Reference.Delimiter && !s.schema.Exact {
+		return nil, contradicted("%s has another delimiter than %s", src.piece.Path, s.schema.Reference.Path)
+	}
+	return s.positions(src.piece.Path, src.names)
+}
+
 // positions gives, for each field of content, its index among a file's names, or -1.
 func (s *Scan) positions(path string, names []string) ([]int, error) {
-	if s.schema.Format == job.Text {
-		names = []string{"line"}
-	}
 	positions := slices.Repeat([]int{-1}, len(s.content))
 	for position, name := range names {
 		if i, ok := s.byKey[s.key(name)]; ok {

@@ -33,6 +33,10 @@ type Schema struct {
 	Doubt string
 }
 
+// Parsed reports whether rows are parsed from text, so that a second pass over
+// some of them costs about as much as the first.
+func (s *Schema) Parsed() bool { return s.Format != job.Parquet && s.Format != job.Files }
+
 // origin says where a column's values come from.
 type origin uint8
 
@@ -55,9 +59,9 @@ type Field struct {
 	// Unseen says that no value has shown a type.
 	Unseen bool
 	// Decimal is the decimal mark of a number, and Grouped allows the other mark
-	// between its thousands.
-	Decimal string
-	Grouped bool
+	// between its thousands. Mixed says that some values have the marks swapped.
+	Decimal        string
+	Grouped, Mixed bool
 	// Formats are the spellings of a date, besides ISO's.
 	Formats []string
 	// Doubt says why the values cannot be read without the user's word.
@@ -137,7 +141,7 @@ func (s *Schema) resolve(found Findings, files []File) error {
 	s.Columns = columnsOf(s.Fields)
 	fixed := s.Format == job.Text || s.Format == job.Files
 	s.Open = !s.Exact && !fixed && len(files) > 0 && (s.Format != job.Parquet || len(files) > 1)
-	if s.Doubt != "" && (!s.Open || len(files) == 1 && !s.Host) {
+	if s.Doubt != "" && (s.Exact || fixed || len(files) == 1 && !s.Host) {
 		return fatalf("%s", s.Doubt)
 	}
 	return nil
@@ -151,7 +155,7 @@ func keysOf(fields []Field) string {
 	return fmt.Sprintf("%.500s", strings.Join(keys, ", "))
 }
 
-func (s *Schema) contentFields(found Findings) (fields []Field) {
+func (s *Schema) contentFields(found Findings) []Field {
 	shapes := found.Row.Fields
 	switch s.Format {
 	case job.Files:
@@ -160,11 +164,7 @@ func (s *Schema) contentFields(found Findings) (fields []Field) {
 		shapes = []*Shape{{Name: "line", Traits: sawText}}
 	default:
 	}
-	r := newResolver(s, found)
-	for _, shape := range shapes {
-		fields = append(fields, r.column(shape, shapes))
-	}
-	return fields
+	return newResolver(s, found).columns(shapes)
 }
 
 // folderFields has a column for each key=value folder that no file's column hides.
@@ -180,9 +180,8 @@ func (s *Schema) folderFields(files []File, content []Field) (fields []Field) {
 		}
 	}
 	r := resolver{options: &Options{Declared: s.Declared, DateFormat: s.DateFormat}, decimal: "."}
-	for _, shape := range row.Fields {
-		if !slices.ContainsFunc(content, func(f Field) bool { return strings.EqualFold(f.Key, shape.Name) }) {
-			f := r.column(shape, row.Fields)
+	for _, f := range r.columns(row.Fields) {
+		if !slices.ContainsFunc(content, func(c Field) bool { return strings.EqualFold(c.Key, f.Key) }) {
 			f.Origin, f.Unseen = fromFolder, false
 			fields = append(fields, f)
 		}

@@ -100,8 +100,9 @@ func (s *Shape) family() traits {
 	return seen
 }
 
-// addText adds a value of a delimited file.
-func (s *Shape) addText(value string, dates dateFormat) {
+// addText adds a value of a delimited file. Pointed says that where it stands, a
+// comma could not be a decimal mark.
+func (s *Shape) addText(value string, dates dateFormat, pointed bool) {
 	text := strings.Trim(value, " ")
 	switch {
 	case value == "":
@@ -112,11 +113,19 @@ func (s *Shape) addText(value string, dates dateFormat) {
 	case strings.EqualFold(text, "true") || strings.EqualFold(text, "false"):
 		s.Traits |= sawBool
 	default:
-		if t := numberTraits(text); t != 0 {
-			s.add(t, text)
-		} else {
-			s.addString(text, dates)
+		var fitting uint64
+		t := numberTraits(text)
+		if t == 0 {
+			t, fitting = dateTraits(text)
 		}
+		if t == 0 {
+			t = ledgerTraits(text)
+		}
+		if pointed && t&sawOpenPoint != 0 {
+			t = t&^sawOpenPoint | sawDecimalPoint | sawFraction
+		}
+		s.Spellings |= fitting
+		s.add(cmp.Or(t, sawText), text)
 	}
 }
 

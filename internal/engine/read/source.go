@@ -144,9 +144,6 @@ func (s *source) decode() error {
 }
 
 func (s *source) unpack() error {
-	if s.piece.Stamp.Size == 0 && !s.piece.packed() {
-		return nil
-	}
 	switch _, packing := s.piece.extensions(); packing {
 	case ".gz":
 		r, err := gzip.NewReader(s.in)
@@ -242,7 +239,7 @@ func (s *source) each(use func(*record) error) error {
 			continue
 		}
 		if r.bad == nil && delimited(s.schema.Format) {
-			r.bad = s.checkWidth(r)
+			r.bad = cmp.Or(s.checkWidth(r), s.checkTotal(r))
 		}
 		if err := use(r); err != nil {
 			return err

@@ -2,7 +2,6 @@ package read
 
 import (
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,7 +19,7 @@ const (
 
 	sawNumber
 	sawFraction
-	sawPadding      // 007
+	sawPadding      // 007, or another spelling that a code may have
 	sawHuge         // beyond BIGINT
 	sawVast         // beyond HUGEINT
 	sawDecimalPoint // 1.5 or 1,234,567
@@ -39,11 +38,11 @@ const (
 	textual  = sawText
 )
 
-// nullWords stand for null in a column of numbers, dates or booleans.
-var nullWords = []string{"", "null", "na", "n/a", "#n/a", `\n`}
-
 // These patterns serve both to guess a type here and to check it in SQL.
 const (
+	// nullPattern has what stands for null among numbers, dates or booleans.
+	nullPattern = `(?i) *(|null|na|#?n/a|\\n) *`
+
 	isoDate  = `\d{4}-\d\d-\d\d`
 	isoTime  = `[T ]\d\d:\d\d(:\d\d(\.\d+)?)?`
 	isoZone  = `(Z| UTC|[+-]\d\d(:?\d\d)?)`
@@ -76,9 +75,32 @@ var (
 	pointNumber = anchored(realPattern(".", true))
 	commaNumber = anchored(realPattern(",", true))
 	notReal     = anchored(nonReal)
+	nullWord    = anchored(nullPattern)
 	ipAddress   = anchored(`\d{1,3}(\.\d{3}){3}`)
 	isoMoment   = anchored(isoDate + `(` + isoTime + isoZone + `?)?`)
 )
+
+// ledgerRules rewrite numbers as accountants and typesetters spell them.
+var ledgerRules = []struct {
+	pattern *regexp.Regexp
+	with    string
+}{
+	{regexp.MustCompile(`^(?:−(.+)|\((.+)\)|(.+)-)$`), `-$1$2$3`},
+	{regexp.MustCompile(`[ \x{a0}\x{202f}'’](\d{3})\b`), `$1`},
+}
+
+// ledgerTraits is zero unless text is a number by ledgerRules. Only a fraction in
+// its column tells a whole one from a code, such as a telephone number.
+func ledgerTraits(text string) traits {
+	if !strings.ContainsAny(text[:min(len(text), 4)], "0123456789") {
+		return 0
+	}
+	for _, rule := range ledgerRules {
+		text = rule.pattern.ReplaceAllString(text, rule.with)
+	}
+	t := numberTraits(text)
+	return t | when(t != 0, sawPadding)
+}
 
 // numberTraits is zero unless text is a number.
 func numberTraits(text string) traits {
@@ -205,5 +227,5 @@ func validClock(clock string) bool {
 }
 
 func isNullWord(text string) bool {
-	return len(text) <= 4 && slices.ContainsFunc(nullWords, func(w string) bool { return strings.EqualFold(w, text) })
+	return len(text) <= len("null") && (text == "" || text[0] == '#' || text[0] > '9') && nullWord.MatchString(text)
 }

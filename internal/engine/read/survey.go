@@ -24,8 +24,8 @@ type surveyor struct {
 	dates  dateFormat
 	Findings
 	describer describer
-	// rows were seen in bytes.
-	rows, bytes int64
+	// rows were seen in bytes. Decoded is the size of those of Parquet, uncompressed.
+	rows, bytes, decoded int64
 	// sampling stops early in each piece, and leaves bad rows for tasks to report.
 	sampling bool
 }
@@ -65,6 +65,9 @@ func (t *Table) sample(ctx context.Context, env Env) error {
 	t.Sample, t.Schema.RowSize = v.Findings, v.bytes/max(v.rows, 1)
 	if t.Rows = int64(len(t.Files)); v.bytes > 0 {
 		t.Rows = int64(float64(t.Bytes) * float64(v.rows) / float64(v.bytes))
+	}
+	if v.decoded > v.bytes {
+		t.Bytes = int64(float64(t.Bytes) * float64(v.decoded) / float64(v.bytes))
 	}
 	return nil
 }
@@ -121,7 +124,7 @@ func (v *surveyor) observer(s *source) func(*record) *badRow {
 			if shape.has(sawText) && !declared[i] || s.padded && len(bytes.Trim(r.raw(i), " ")) == 0 {
 				continue
 			}
-			if shape.addText(r.value(i), v.dates); shape.unplaced() {
+			if shape.addText(r.value(i), v.dates, s.delimiter == "," && !r.cells[i].quoted); shape.unplaced() {
 				shape.Place = place(s.piece.Path, r)
 			}
 		}

@@ -98,7 +98,7 @@ func (s *Scan) encoder(index int, src *source) (encoder, error) {
 	if isJSON(s.schema.Format) {
 		return newJSONEncoder(s, index).encode, nil
 	}
-	positions, err := s.positions(src.piece.Path, src.names)
+	positions, err := s.sourcePositions(src)
 	return func(row []byte, r *record) ([]byte, error) {
 		row = appendPlace(row, index, r)
 		if s.schema.Rejects {
