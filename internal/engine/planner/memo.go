@@ -23,7 +23,9 @@ type memo struct {
 	SlotMemory int64
 	Hosts      []string
 
-	Inputs map[string]*input
+	// Replans counts the rounds that were cut short.
+	Replans int
+	Inputs  map[string]*input
 	// Open marks the steps that were lowered before all their readers were
 	// known, and so must go on giving everything.
 	Open map[string]bool
@@ -93,6 +95,8 @@ func recall(planning *dag.Planning) (*memo, error) {
 	}
 	m.Asked = nil
 	if planning.Replan != nil {
+		// What was staged is being discarded, so writes start afresh.
+		m.Replans, m.Targets = m.Replans+1, nil
 		return m, m.doubt(planning.Replan)
 	}
 	return m, nil

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"fmt"
+	"strconv"
 
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
@@ -23,7 +24,9 @@ func (r *round) analyseWrite(s *step, _ *job.Write) (operator, error) {
 // target plans a write. With check, it also looks at the destination, unless an
 // earlier round has.
 func (r *round) target(s *job.Step, columns []duck.Column, check bool) (*write.Target, error) {
-	target, err := write.Plan(s, columns, r.submission)
+	submission := r.submission
+	submission.Scope += "-" + strconv.Itoa(r.memo.Replans)
+	target, err := write.Plan(s, columns, submission)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +74,7 @@ func (r *round) commit(s *step, from *relation, target *write.Target) error {
 	if err != nil {
 		return err
 	}
-	st := r.scoped(s, r.finish(s, from), plan.Sink{Kind: plan.Write, Spec: program}, s.ID)
+	st := r.scoped(s, r.finish(s, from), plan.Sink{Kind: plan.Write, Spec: program}, target.ID)
 	r.goals[r.ask(s, st, dag.Commit)].Commit = program
 	return nil
 }
