@@ -63,7 +63,7 @@ func (s *Scheduler) judge(st *stage, w *worker, c *Completion) verdict {
 	switch {
 	case st == nil:
 		return ignored
-	case st.outputs.Knows(c.Block()) || st.counted[c.Attempt]:
+	case st.outputs.Knows(c.Block()) || (c.Failure != nil && st.counted[c.Attempt]):
 		return repeated
 	case w == nil || !st.awaits(c.TaskRef):
 		return ignored

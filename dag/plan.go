@@ -27,6 +27,15 @@ type Summary struct {
 	Hosts []string
 	// Rejected counts the input rows that were set aside.
 	Rejected int64
+	// Advances are for the caller to make if the job succeeds.
+	Advances []Advance
+}
+
+// Advance moves the cursor of an input past what a job has read.
+type Advance struct {
+	// Salt identifies the job's claim on the cursor.
+	Cursor, Salt string
+	To           uint64
 }
 
 // Column is a name and a SQL type.
