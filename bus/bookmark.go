@@ -63,10 +63,12 @@ func (b *Bus) ClaimBookmark(ctx context.Context, name string) (*Bookmark, error)
 	return m, nil
 }
 
-func (m *Bookmark) claim(ctx context.Context) (err error) {
-	if m.bucket, err = m.bus.listenerBucket(ctx); err != nil {
+func (m *Bookmark) claim(ctx context.Context) error {
+	bucket, err := m.bus.listenerBucket(ctx)
+	if err != nil {
 		return err
 	}
+	m.bucket = bucket
 	if err := m.load(ctx); err != nil {
 		return err
 	}

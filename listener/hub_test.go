@@ -101,7 +101,7 @@ func TestWaitHoldsOnlyItsBufferAndLosesNothing(t *testing.T) {
 func TestDropDiscardsTheNewestAndCountsThem(t *testing.T) {
 	t.Parallel()
 	leader := eventtest.Start(t)
-	b, logged := leader.Dial()
+	b, logged := eventtest.Dial(t, leader.Options)
 	r, read := &recorder{gate: make(chan struct{})}, make(chan struct{})
 	hub := listener.New(b, listener.Options{Buffer: 100, Overflow: listener.Drop, Until: func(e listener.Event) bool {
 		if e.Seq == 1000 {
@@ -172,7 +172,7 @@ func TestANameBelongsToOneHubAtATime(t *testing.T) {
 	first := listener.New(leader.Bus, named)
 	stop := eventtest.Background(t, first.Run)
 	awaitSeq(t, first, 1)
-	other, _ := leader.Dial()
+	other, _ := eventtest.Dial(t, leader.Options)
 	if err := listener.New(other, named).Run(t.Context()); !errors.Is(err, bus.ErrNameTaken) {
 		t.Errorf("the second hub got %v", err)
 	}
@@ -206,7 +206,7 @@ func TestListenersComeAndGoAndPanicWhileEventsFlow(t *testing.T) {
 	t.Parallel()
 	leader := eventtest.Start(t)
 	leader.PostTasks(99)
-	b, logged := leader.Dial()
+	b, logged := eventtest.Dial(t, leader.Options)
 	var steady, late recorder
 	hub := listener.New(b, listener.Options{}, listener.Func(func(context.Context, listener.Event) error { panic("boom") }))
 	var removeLate, removeSelf func()
@@ -244,7 +244,7 @@ func TestStoppingDrainsTheBufferAndReadsNoMore(t *testing.T) {
 	leader.PostTasks(500)
 	ctx, cancel := context.WithCancel(t.Context())
 	var r recorder
-	b, logged := leader.Dial()
+	b, logged := eventtest.Dial(t, leader.Options)
 	hub := listener.New(b, listener.Options{Name: "audit", Buffer: 100, Drain: time.Minute})
 	hub.Add(listener.Func(func(_ context.Context, e listener.Event) error {
 		if e.Seq == 1 {
@@ -299,7 +299,7 @@ func TestUntilWaitsForTheEndOfAJob(t *testing.T) {
 func TestARunningHubSurvivesJunkAndANewStream(t *testing.T) {
 	t.Parallel()
 	leader := eventtest.Start(t)
-	b, logged := leader.Dial()
+	b, logged := eventtest.Dial(t, leader.Options)
 	var r recorder
 	hub := listener.New(b, listener.Options{Name: "audit"}, &r)
 	eventtest.Background(t, hub.Run)

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/sluice/sluice/bus"
 )
 
@@ -42,8 +44,17 @@ func answer[T any](get func(*http.Request) (T, error)) http.Handler {
 		} else if errors.Is(err, bus.ErrNoStatus) || errors.Is(err, bus.ErrNoObject) {
 			code = http.StatusNotFound
 		}
-		writeJSON(w, code, map[string]string{"error": err.Error()})
+		writeJSON(w, code, map[string]string{"error": explain(err)})
 	})
+}
+
+// explain words an error for a visitor. With no buffer for reconnecting, a request
+// made while NATS is away fails as if it had overflowed one.
+func explain(err error) string {
+	if errors.Is(err, nats.ErrReconnectBufExceeded) {
+		return "the connection to NATS is down"
+	}
+	return err.Error()
 }
 
 // answerJob is answer for a path that names a job.

@@ -48,7 +48,7 @@ type clusterPage struct {
 func (s *server) cluster(r *http.Request) (clusterPage, error) {
 	page := clusterPage{Now: time.Now().UTC(), Activity: s.activity.newestFirst()}
 	if cluster, err := s.bus.Cluster(r.Context()); err != nil {
-		page.Problem = err.Error()
+		page.Problem = explain(err)
 	} else {
 		cluster.Workers = append([]bus.WorkerInfo{}, cluster.Workers...)
 		page.Scheduler = &cluster

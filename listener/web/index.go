@@ -136,7 +136,7 @@ func (x *index) refresh(ctx context.Context) error {
 	}
 	defer func() {
 		_ = watcher.Stop()            // otherwise its consumer expires
-		for range watcher.Updates() { //nolint:revive // frees the watcher if its channel is full
+		for range watcher.Updates() { // frees the watcher if its channel is full
 		}
 	}()
 	for entry := range watcher.Updates() {

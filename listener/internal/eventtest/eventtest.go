@@ -27,18 +27,23 @@ type Leader struct {
 	revisions map[dag.JobID]uint64
 }
 
-// Start runs a server until the test ends, and begins a term. That stores the
-// first event, a leader_changed.
+// Start runs a server until the test ends, and leads it.
 func Start(tb testing.TB) *Leader {
 	tb.Helper()
-	l := &Leader{tb: tb, revisions: map[dag.JobID]uint64{}}
-	l.Bus, l.Options = bustest.Start(tb)
-	l.Begin()
+	_, options := bustest.Start(tb)
+	return Lead(tb, options)
+}
+
+// Lead begins a term, which stores the first event: a leader_changed.
+func Lead(tb testing.TB, options bus.Options) *Leader {
+	tb.Helper()
+	l := &Leader{Bus: bustest.Dial(tb, options), Options: options, tb: tb, revisions: map[dag.JobID]uint64{}}
+	l.begin()
 	return l
 }
 
-// Begin starts a term that knows nothing of earlier ones.
-func (l *Leader) Begin() {
+// begin starts a term that knows nothing of earlier ones.
+func (l *Leader) begin() {
 	l.tb.Helper()
 	var err error
 	l.term, err = l.Bus.BeginTerm(l.tb.Context(), "test")
@@ -102,15 +107,15 @@ func (l *Leader) Recreate() {
 	l.check(l.Bus.JS.DeleteStream(l.tb.Context(), l.Bus.Names.EventStream()))
 	_, err := l.Bus.Provision(l.tb.Context(), bustest.Storage)
 	l.check(err)
-	l.Begin()
+	l.begin()
 }
 
-// Dial makes another connection, and keeps what it logs.
-func (l *Leader) Dial() (*bus.Bus, *Logged) {
-	l.tb.Helper()
-	logged, options := new(Logged), l.Options
+// Dial makes a connection, and keeps what it logs.
+func Dial(tb testing.TB, options bus.Options) (*bus.Bus, *Logged) {
+	tb.Helper()
+	logged := new(Logged)
 	options.Log = slog.New(slog.NewTextHandler(logged, nil))
-	return bustest.Dial(l.tb, options), logged
+	return bustest.Dial(tb, options), logged
 }
 
 func (l *Leader) check(err error) {

@@ -23,10 +23,6 @@ const (
 	afterword = 30 * time.Second
 )
 
-// Running is the outcome of an attempt that has none yet, and Unknown that of one
-// whose end is not in the history.
-const Running, Unknown = "running", "unknown"
-
 // attempt is a task's events, folded. Times count from the job's submission.
 type attempt struct {
 	id, err                       string
@@ -46,8 +42,9 @@ type worker struct {
 }
 
 var (
-	running   = unique.Make(Running)
-	unknown   = unique.Make(Unknown)
+	running = unique.Make("running")
+	// unknown is the outcome of an attempt whose end is not in the history.
+	unknown   = unique.Make("unknown")
 	succeeded = unique.Make(string(dag.TaskSucceeded))
 )
 

@@ -23,7 +23,7 @@ type Task struct {
 	Locality     string    `json:"locality"`
 	Speculative  bool      `json:"speculative,omitempty"`
 	Started      time.Time `json:"started"`
-	// Outcome is a [dag.TaskOutcome], Running or Unknown.
+	// Outcome is a [dag.TaskOutcome], "running" or "unknown".
 	Outcome string      `json:"outcome"`
 	Error   string      `json:"error,omitempty"`
 	Metrics dag.Metrics `json:"metrics"`
