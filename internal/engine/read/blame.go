@@ -10,6 +10,7 @@ import (
 
 	"github.com/duckdb/duckdb-go/v2"
 
+	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/job"
 )
 
@@ -94,6 +95,6 @@ func (s *Scan) blameFile(ctx context.Context, queryErr error) error {
 }
 
 func firstLine(err error) string {
-	line, _, _ := strings.Cut(err.Error(), "\n")
+	line, _, _ := strings.Cut(duck.Cause(err), "\n")
 	return line
 }

@@ -128,6 +128,8 @@ func quickTest(f *Field, text, quick string) string {
 		return fmt.Sprintf("strlen(%s) = 10 AND %s IS NOT NULL", text, quick)
 	case f.Type == timestamp && f.Formats == nil:
 		return fmt.Sprintf("strlen(%s) = 19 AND %s LIKE '%%:__:__' AND %s IS NOT NULL", text, text, quick)
+	case f.Type == timestampTZ && f.Formats == nil:
+		return fmt.Sprintf("%s LIKE '____-__-_____:__:__%%' AND %s IS NOT NULL", text, quick)
 	}
 	return ""
 }
@@ -141,7 +143,7 @@ func (c converter) parse(f *Field, src string) string {
 		point.Mixed, comma.Mixed, comma.Decimal = false, false, ","
 		return "coalesce(" + c.parse(&point, src) + ", " + c.parse(&comma, src) + ")"
 	case integerType.MatchString(f.Type), realType.MatchString(f.Type):
-		if f.Declared || realType.MatchString(f.Type) {
+		if f.Ledger {
 			for _, rule := range ledgerRules {
 				text = fmt.Sprintf("regexp_replace(%s, %s, '%s', 'g')", text, duck.String(rule.pattern.String()), strings.ReplaceAll(rule.with, "$", `\`))
 			}

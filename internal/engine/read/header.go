@@ -82,10 +82,7 @@ func hasHeader(schema *Schema, file *File, rows []headRow) (bool, error) {
 		return schema.Header, nil
 	}
 	top, ref := rows[0], &schema.Reference
-	known := func(value string) bool {
-		_, declared := schema.declared(value)
-		return declared || containsFold(ref.Names, value)
-	}
+	known := func(value string) bool { return schema.declares(value) || containsFold(ref.Names, value) }
 	if slices.ContainsFunc(top.values, known) {
 		return true, nil
 	}

@@ -146,8 +146,7 @@ func (j *jsonSurveyor) record(r *record) *badRow {
 	j.current, j.Row.Keyed = r, true
 	err := j.walk(r, func(key []byte) error {
 		shape := keyOf(&j.Row, key)
-		_, declared := j.schema.declared(shape.Name)
-		return j.value(shape, declared)
+		return j.value(shape, j.schema.declares(shape.Name))
 	})
 	if err != nil {
 		return malformedJSON(err)

@@ -37,6 +37,8 @@ func TestLateSurprises(t *testing.T) {
 		{"null word", csvOf("1", "NULL"), "BIGINT", "NULL", false},
 		{"fraction", csvOf("1", "1.5"), "DOUBLE", "1.5", true},
 		{"decimal comma", csvOf("1", `"1,5"`), "DOUBLE", "1.5", true},
+		{"brackets", csvOf("1.5", "(2.5)"), "DOUBLE", "-2.5", true},
+		{"zones", csvOf("2026-01-02T10:00:00.5Z", "2026-01-02T10:00:00+02:00"), timestampTZ, "2026-01-02 08:00:00+00", false},
 		{"padded code", csvOf("1", "007"), "VARCHAR", "007", true},
 		{"hexadecimal", csvOf("1", "0x10"), "VARCHAR", "0x10", true},
 		{"huge", csvOf("1", "9223372036854775808"), "HUGEINT", "9223372036854775808", true},

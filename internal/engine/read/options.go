@@ -89,12 +89,8 @@ func (o *Options) charset() (encoding.Encoding, error) {
 	return charset, nil
 }
 
-func (o *Options) declared(name string) (duck.Column, bool) {
-	i := slices.IndexFunc(o.Declared, func(c duck.Column) bool { return strings.EqualFold(c.Name, name) })
-	if i < 0 {
-		return duck.Column{}, false
-	}
-	return o.Declared[i], true
+func (o *Options) declares(name string) bool {
+	return slices.ContainsFunc(o.Declared, func(c duck.Column) bool { return strings.EqualFold(c.Name, name) })
 }
 
 // describeTypes has DuckDB spell the types, so that no user's text is taken for SQL.

@@ -141,6 +141,7 @@ func (r resolver) spellNumber(f *Field, shape *Shape) {
 		f.Decimal = "."
 		return
 	}
+	f.Ledger = f.Declared || shape.has(sawPadding)
 	own := cmp.Or(r.options.Decimal, shape.decimalMark())
 	f.Mixed = own == "" && shape.has(sawDecimalPoint)
 	proven := cmp.Or(own, r.decimal)

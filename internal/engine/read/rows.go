@@ -78,7 +78,7 @@ func (s *source) checkTotal(r *record) *badRow {
 			numbers++
 		}
 	}
-	if _, declared := s.schema.declared(label); declared || numbers == 0 {
+	if s.schema.declares(label) || numbers == 0 {
 		return nil
 	}
 	return &badRow{column: label, cause: "the last row looks like a total: " + excerpt(string(r.text)) +

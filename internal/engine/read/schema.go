@@ -62,6 +62,8 @@ type Field struct {
 	// between its thousands. Mixed says that some values have the marks swapped.
 	Decimal        string
 	Grouped, Mixed bool
+	// Ledger allows the spellings of ledgerRules, which make the SQL much longer.
+	Ledger bool
 	// Formats are the spellings of a date, besides ISO's.
 	Formats []string
 	// Doubt says why the values cannot be read without the user's word.
@@ -137,7 +139,7 @@ func (s *Schema) resolve(found Findings, files []File) error {
 	for i := range fields {
 		fields[i].Name = taken.unique(cmp.Or(fields[i].Name, positionalName(i)))
 	}
-	s.Fields = append(fields, added...)
+	s.Fields = slices.Concat(fields, added)
 	s.Columns = columnsOf(s.Fields)
 	fixed := s.Format == job.Text || s.Format == job.Files
 	s.Open = !s.Exact && !fixed && len(files) > 0 && (s.Format != job.Parquet || len(files) > 1)

@@ -114,6 +114,8 @@ func numberTraits(text string) traits {
 		return sawNumber | integerTraits(text, digits)
 	case hasPoint && allDigits(whole) && allDigits(fraction) && len(fraction) != 3:
 		return sawNumber | sawFraction | sawDecimalPoint
+	case strings.Count(digits, "-") > 1 || strings.ContainsAny(digits, "/: "): // spares dates the patterns
+		return 0
 	case notReal.MatchString(text):
 		return sawNumber | sawFraction
 	}
@@ -190,6 +192,11 @@ func dateTraits(text string) (t traits, fitting uint64) {
 	const shortest, longest = len("1.1.2006"), len("2006-01-02T15:04:05.999999999+07:00")
 	if len(text) < shortest || len(text) > longest {
 		return 0, 0
+	}
+	if len(text) == len(time.DateOnly) { // the usual case, without a pattern
+		if _, err := time.Parse(time.DateOnly, text); err == nil {
+			return sawDate, 0
+		}
 	}
 	if match := isoMoment.FindStringSubmatch(text); match != nil {
 		clock, zone := match[1], match[4]

@@ -116,7 +116,7 @@ func (v *surveyor) observer(s *source) func(*record) *badRow {
 	shapes, declared := make([]*Shape, len(s.names)), make([]bool, len(s.names))
 	for i, name := range s.names {
 		shapes[i] = v.Row.field(name, true)
-		_, declared[i] = v.schema.declared(name)
+		declared[i] = v.schema.declares(name)
 	}
 	return func(r *record) *badRow {
 		v.Multiline = v.Multiline || bytes.Contains(r.text, newline)
