@@ -100,7 +100,11 @@ func (s *Scheduler) launch(st *stage, p int, w *worker, at level) *attempt {
 
 	s.cover(st, a)
 	s.enter(a)
-	s.promote(w)
+	if a.errand {
+		s.promoteErrands(w)
+	} else {
+		s.promote(w)
+	}
 	return a
 }
 
@@ -161,7 +165,12 @@ func (s *Scheduler) leave(a *attempt) {
 	if a.pool != nil {
 		s.dropIfUnused(a.pool)
 	}
-	s.stirred.add(a.worker)
+	if a.errand {
+		s.promoteErrands(a.worker)
+	}
+	if !a.errand || a.suspicion != clean {
+		s.stirred.add(a.worker)
+	}
 	if st := a.stage; st != nil && st.inFlight == 0 && st.leftover != nil {
 		if !st.touched {
 			s.sendDiscard(st, st.leftover)
@@ -206,18 +215,21 @@ func (s *Scheduler) tally(a *attempt, in bool) {
 	}
 }
 
-// promote starts the queued attempts that a worker has room for by now.
+// next gives the queued attempt that the lane has room to start, if any.
+func (l *lane) next() *attempt {
+	if l.started.len >= l.width || l.queued.len == 0 {
+		return nil
+	}
+	return l.queued.front.item
+}
+
+// promote starts the queued tasks that a worker has slots for by now.
 func (s *Scheduler) promote(w *worker) {
-	for _, l := range w.lanes() {
-		for l.started.len < l.width && l.queued.len > 0 {
-			a := l.queued.front.item
-			s.start(a)
-			if !a.errand {
-				w.progressed = s.now
-			}
-			if !a.quiet {
-				s.emit(TaskStarted{a.info()})
-			}
+	for a := w.slots.next(); a != nil; a = w.slots.next() {
+		s.start(a)
+		w.progressed = s.now
+		if !a.quiet {
+			s.emit(TaskStarted{a.info()})
 		}
 	}
 	s.refresh(w)

@@ -18,6 +18,18 @@ func (w *worker) before(other *worker) bool {
 	return cmp.Or(cmp.Compare(w.errands.len(), other.errands.len()), w.compare(other)) < 0
 }
 
+// promoteErrands starts the errands that a worker has room for, and ranks it anew.
+func (s *Scheduler) promoteErrands(w *worker) {
+	for a := w.errands.next(); a != nil; a = w.errands.next() {
+		s.start(a)
+	}
+	if w.open() {
+		s.errand.workers.put(w)
+	} else {
+		s.errand.workers.remove(w)
+	}
+}
+
 func (s *Scheduler) placeErrands() {
 	for st := range s.errand.waiting.all() {
 		s.placeErrand(st)
@@ -37,7 +49,7 @@ func (s *Scheduler) placeErrand(st *stage) {
 // known to reach the staged files, and then the least loaded.
 func (s *Scheduler) errandWorker(st *stage) *worker {
 	able := func(w *worker) bool {
-		return w != nil && w.errandRank > 0 && w.errands.suspicion[clean] == w.errands.len() &&
+		return w != nil && w.open() && w.errands.suspicion[clean] == w.errands.len() &&
 			s.welcomes(st, w, false) && s.permits(st, 0, w, false)
 	}
 	familiar := st.run.owner.plannedOn

@@ -10,11 +10,22 @@ import (
 // tasks that bar a worker, and of barred workers that bar their host.
 const strikesToBar = 2
 
+// A task waits barWait for a worker that is not barred for it, and then settles
+// for one that is. Its last try waits longer, since it is all that stands between
+// a bad worker and the job's failure.
+const (
+	barWait     = time.Second
+	lastTryWait = 5 * time.Second
+)
+
 // bars records where a stage attempt's tasks have failed. A bar is only a
-// preference: it yields when no other worker could run the task.
+// preference: it yields when no other worker could run the task, and a single
+// task's bar also yields after a wait.
 type bars struct {
 	// tasks lists the worker of each failure of an unfinished partition.
 	tasks map[int][]*worker
+	// lapses says when each of those partitions stops waiting for another worker.
+	lapses map[int]time.Time
 	// workers counts each one's distinct failed tasks, and hosts the barred workers.
 	workers map[*worker]int
 	hosts   map[string]int
@@ -37,7 +48,13 @@ func (s *Scheduler) bar(st *stage, p int, w *worker) {
 	b := &st.run.bars
 	if b.tasks == nil {
 		b.tasks, b.workers, b.hosts = map[int][]*worker{}, map[*worker]int{}, map[string]int{}
+		b.lapses = map[int]time.Time{}
 	}
+	wait := barWait
+	if f := st.faults[p]; f.Errors+f.Crashes+1 >= st.policy.MaxFailures {
+		wait = max(lastTryWait, localityWaitTasks*st.run.pace.mean)
+	}
+	b.lapses[p] = s.now.Add(wait)
 	if !slices.Contains(b.tasks[p], w) {
 		if b.workers[w]++; b.workers[w] == strikesToBar {
 			b.hosts[w.Host]++
@@ -56,6 +73,7 @@ func (s *Scheduler) bar(st *stage, p int, w *worker) {
 func (b *bars) close(p int) []*worker {
 	failedOn := agenda[*worker](b.tasks[p])
 	delete(b.tasks, p)
+	delete(b.lapses, p)
 	return failedOn.take()
 }
 
@@ -171,11 +189,20 @@ func (s *Scheduler) permits(st *stage, p int, w *worker, pinned bool) bool {
 	if !w.tolerates(st.suspicion(p)) {
 		return false
 	}
-	failedOn := st.run.bars.tasks[p]
+	r := st.run
+	failedOn := r.bars.tasks[p]
 	mine := demerit(failedOn, w)
-	return mine == 0 || !slices.ContainsFunc(s.rivals(w, pinned), func(o *worker) bool {
+	if mine == 0 {
+		return true
+	}
+	lapse := r.bars.lapses[p]
+	better := s.now.Before(lapse) && slices.ContainsFunc(s.rivals(w, pinned), func(o *worker) bool {
 		return o.suits(st) && demerit(failedOn, o) < mine && (!s.shuns(st, o) || s.shunsAll(st, o, pinned))
 	})
+	if better && (r.leniency.rank == 0 || lapse.Before(r.leniency.at)) {
+		s.arm(&r.leniency, lapse, r.reconsiderVacancies)
+	}
+	return !better
 }
 
 // demerit is zero for a worker that a task's failures do not bar.

@@ -85,6 +85,8 @@ func (s *Scheduler) submitted(f Submitted) {
 	switch {
 	case j.Invalid:
 		s.stop(j, Failed, f.Invalid)
+	case f.Skipped != "":
+		s.stop(j, Cancelled, f.Skipped)
 	case slices.Contains(s.closedGroups, j.Group):
 		s.stop(j, Cancelled, fmt.Sprintf("group %q was cancelled and takes no more jobs", j.Group))
 	default:

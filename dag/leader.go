@@ -200,7 +200,7 @@ func (s *Scheduler) adopt(w *worker, t TaskRef) {
 		s.sendKill(a)
 	}
 	s.enter(a)
-	if l := a.lane(); l.started.len < l.width && l.queued.len == 1 {
+	if a.lane().next() == a {
 		// If it is in a slot, the leader that launched it has said so.
 		s.start(a)
 	}

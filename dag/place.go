@@ -38,7 +38,7 @@ func (v *vacancies) set(entry *vacancy, w *worker, vacant bool) {
 // refresh puts a worker in the lists where it belongs.
 func (s *Scheduler) refresh(w *worker) {
 	l := &w.slots
-	open := w.usable() && !w.disk.cleaning
+	open := w.open()
 	s.free.set(&w.free, w, open && l.len() < l.width)
 	s.hungry.set(&w.hungry, w, open && l.hungry())
 	if l.queued.len == 0 || l.recalled > 0 || !w.usable() {
@@ -46,11 +46,7 @@ func (s *Scheduler) refresh(w *worker) {
 	} else if w.backlogged.list == nil {
 		s.backlogged.push(&w.backlogged, w)
 	}
-	if open {
-		s.errand.workers.put(w)
-	} else {
-		s.errand.workers.remove(w)
-	}
+	s.promoteErrands(w)
 }
 
 func (s *Scheduler) place() {

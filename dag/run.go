@@ -58,6 +58,8 @@ type run struct {
 	delay   delay
 	pace    pace
 	bars    bars
+	// leniency fires when the next bar of a single task lapses.
+	leniency timer
 
 	underReview bool
 	// pool is where the run waits for slots, at position rank. An errand waits
@@ -128,6 +130,7 @@ func (s *Scheduler) withdraw(r *run) {
 	}
 	r.filled, r.shelves, r.bars, r.obstacle = false, [levels]shelf{}, bars{}, ""
 	r.speculation.unlink()
+	s.timers.remove(&r.leniency)
 	s.timers.remove(&r.patience)
 }
 

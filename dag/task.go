@@ -1,6 +1,7 @@
 package dag
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/sluice/sluice/tracker"
@@ -107,6 +108,11 @@ type Failure struct {
 }
 
 func (f *Failure) Error() string { return f.Message }
+
+// Fatalf makes a [Failure] of kind [Fatal], with a message as from [fmt.Errorf].
+func Fatalf(format string, args ...any) error {
+	return &Failure{Kind: Fatal, Message: fmt.Errorf(format, args...).Error()}
+}
 
 // Metrics measures one attempt, or totals a stage's winning attempts.
 type Metrics struct {

@@ -45,6 +45,9 @@ func (w *worker) compare(other *worker) int { return cmp.Compare(w.serial, other
 func (w *worker) draining() bool            { return !w.deadline.IsZero() }
 func (w *worker) usable() bool              { return w.synced && !w.gone && !w.draining() }
 
+// open reports whether the worker takes tasks at present.
+func (w *worker) open() bool { return w.usable() && !w.disk.cleaning }
+
 func (w *worker) offers(needs []string) bool {
 	for _, need := range needs {
 		if !slices.Contains(w.Offers, need) {
