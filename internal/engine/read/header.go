@@ -54,7 +54,7 @@ func titleRows(rows []headRow) int {
 	const maxTitles = 30
 	width, _ := commonWidth(rows)
 	for n, row := range rows[:min(len(rows), maxTitles)] {
-		comment := strings.HasPrefix(row.text, "#") && n+1 < len(rows) && judge(rows[n+1:]) == isHeader
+		comment := strings.HasPrefix(row.text, "# ") && n+1 < len(rows) && judge(rows[n+1:]) == isHeader
 		if comment || row.bad != nil && row.bad != notUTF8 || row.width() < width && row.bad == nil && wider(rows[n+1:], row.width()) {
 			continue
 		}
@@ -63,7 +63,8 @@ func titleRows(rows []headRow) int {
 		}
 		above := rows[n-1]
 		apart := above.end.Offset < row.start.Offset
-		prose := above.width() == 1 && (len(above.values) > 1 || strings.ContainsAny(above.text, " #:"))
+		// "Smith, John" below "full name" is no header.
+		prose := above.width() == 1 && (len(above.values) > 1 || strings.ContainsAny(above.text, " #:") && !row.padded)
 		if v := judge(rows[n:]); v == isHeader || v != isData && (apart || prose) {
 			return n
 		}
