@@ -43,8 +43,6 @@ type Submitted struct {
 	Invalid string
 	// Skipped, if set, is the reason why the job is cancelled at once.
 	Skipped string
-	// Skipped, if set, is the reason why the job is cancelled at once.
-	Skipped string
 }
 
 // CancelRequested ends jobs at a user's request: those that any of its fields
