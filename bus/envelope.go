@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // A message too large for NATS travels as an object, and this header names it.
@@ -35,6 +36,16 @@ func seal[T any](ctx context.Context, b *Bus, subject, folder string, value T) (
 	name := folder + rand.Text()
 	msg.Header = nats.Header{referenceHeader: {name}}
 	return msg, b.objects.putBytes(ctx, name, body)
+}
+
+// checkFirstHand refuses a message that NATS made of a stored one. Whoever may store
+// and read a message anywhere can have it sent to a subject that is closed to them,
+// by naming that as the reply to a direct get.
+func checkFirstHand(header nats.Header) error {
+	if stream := header.Get(jetstream.StreamHeader); stream != "" {
+		return fmt.Errorf("%w: it is a copy from stream %.80q", ErrMalformed, stream)
+	}
+	return nil
 }
 
 // unseal is the reverse of seal.

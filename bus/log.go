@@ -90,6 +90,9 @@ type Entry struct {
 func (b *Bus) ReadLog(ctx context.Context, after uint64, handle func(Entry) error) error {
 	return b.follow(ctx, b.Names.LogStream(), "", after, func(d delivery) error {
 		e := Entry{Stamp: dag.Stamp{Seq: d.seq, At: d.at}, Backlog: d.pending}
+		if e.Err = checkFirstHand(d.header); e.Err != nil {
+			return handle(e)
+		}
 		switch d.subject {
 		case b.Names.report(), b.Names.verdict():
 			var r Record

@@ -75,6 +75,12 @@ func (b *Bus) SendOrders(ctx context.Context, to tracker.WorkerID, reply string,
 
 // ReadOrders decodes what SendOrders published.
 func (b *Bus) ReadOrders(ctx context.Context, msg *nats.Msg) (orders Orders, err error) {
+	if msg.Subject != msg.Sub.Subject {
+		return orders, fmt.Errorf("%w: a consumer delivered it from %.80q", ErrMalformed, msg.Subject)
+	}
+	if err := checkFirstHand(msg.Header); err != nil {
+		return orders, err
+	}
 	return orders, unseal(ctx, b, msg.Header, msg.Data, &orders)
 }
 

@@ -76,6 +76,7 @@ func (b *Bus) provision(ctx context.Context, s Storage) (string, error) {
 	for _, bucket := range []jetstream.KeyValueConfig{
 		{Bucket: n.StatusBucket(), TTL: s.JobAge, RePublish: announce},
 		{Bucket: n.LeaseBucket(), TTL: s.Lease},
+		{Bucket: n.ListenerBucket()},
 	} {
 		bucket.Storage, bucket.Replicas = storage, s.Replicas
 		if _, err := b.JS.CreateOrUpdateKeyValue(ctx, bucket); err != nil {
@@ -87,6 +88,9 @@ func (b *Bus) provision(ctx context.Context, s Storage) (string, error) {
 		if _, err := b.JS.CreateOrUpdateObjectStore(ctx, bucket); err != nil {
 			return "", err
 		}
+	}
+	if err := b.provisionData(ctx, s); err != nil {
+		return "", err
 	}
 	// The log comes last: once a submission is accepted, all the rest exists.
 	log := jetstream.StreamConfig{

@@ -176,7 +176,7 @@ func (b *Bus) ReadFirings(ctx context.Context, handle func(Firing) error) error 
 	return b.follow(ctx, b.Names.ScheduleStream(), b.Names.due("*"), 0, func(d delivery) error {
 		var s Schedule
 		var next func(time.Time) time.Time
-		err := Unmarshal(d.data, &s)
+		err := errors.Join(checkFirstHand(d.header), Unmarshal(d.data, &s))
 		if err == nil {
 			next, err = s.Times()
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -19,6 +20,9 @@ type Term struct {
 	Number uint64
 	bus    *Bus
 }
+
+// termHeader is on each message that a leader adds to the log.
+const termHeader = "Sluice-Term"
 
 // BeginTerm deposes any earlier leader. The caller should hold the lease.
 func (b *Bus) BeginTerm(ctx context.Context, holder string) (*Term, error) {
@@ -41,6 +45,10 @@ func conflict(err error) bool {
 }
 
 func (t *Term) publish(ctx context.Context, msg *nats.Msg) error {
+	if msg.Header == nil {
+		msg.Header = nats.Header{}
+	}
+	msg.Header.Set(termHeader, strconv.FormatUint(t.Number, 10))
 	fence := jetstream.WithExpectLastSequenceForSubject(t.Number, t.bus.Names.epoch())
 	return t.bus.retryRequest(ctx, "write to the log", func(ctx context.Context) error {
 		_, err := t.bus.JS.PublishMsg(ctx, msg, fence)
@@ -89,12 +97,30 @@ type Snapshot struct {
 	LastRuns map[string]LastRun
 }
 
-// LoadSnapshot gives the latest snapshot, or an empty one if there is none.
+// LoadSnapshot gives the latest snapshot, or an empty one if there is none. It passes
+// over junk, but not over a snapshot that a leader wrote and that cannot be read.
 func (t *Term) LoadSnapshot(ctx context.Context) (*Snapshot, error) {
+	b := t.bus
+	var newest *jetstream.RawStreamMsg
+	var after uint64
+	err := b.Retry(ctx, "find the snapshot", func(ctx context.Context) error {
+		log, err := b.JS.Stream(ctx, b.Names.LogStream())
+		for err == nil {
+			var msg *jetstream.RawStreamMsg
+			if msg, err = log.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(b.Names.snapshot())); err == nil {
+				if after = msg.Sequence; msg.Header.Get(termHeader) != "" && checkFirstHand(msg.Header) == nil {
+					newest = msg
+				}
+			}
+		}
+		if errors.Is(err, jetstream.ErrMsgNotFound) {
+			return nil
+		}
+		return err
+	})
 	var s Snapshot
-	msg, err := t.bus.last(ctx, t.bus.Names.LogStream(), t.bus.Names.snapshot())
-	if err == nil && msg != nil {
-		err = unseal(ctx, t.bus, msg.Header, msg.Data, &s)
+	if err == nil && newest != nil {
+		err = unseal(ctx, b, newest.Header, newest.Data, &s)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("load the snapshot: %w", err)

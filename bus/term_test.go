@@ -87,6 +87,8 @@ func TestSnapshotReplacesTheLogButSparesRecentIDs(t *testing.T) {
 		kept = append(kept, fmt.Sprintf("%d %t %t %T", e.Seq, e.Epoch, e.Submission != nil, e.Fact))
 	}
 	same(t, "log", kept, []string{"2 true false <nil>", "4 false true <nil>", "6 false false dag.CancelRequested", "7 false false <nil>"})
+	_, err = b.JS.Publish(ctx, "sluice.leader.snapshot", []byte("junk"))
+	check(t, err)
 	loaded, err := begin(t, b).LoadSnapshot(ctx)
 	check(t, err)
 	if loaded.Seq != snapshot.Seq || len(loaded.OpenTasks[0].Error) != 2<<20 {

@@ -50,7 +50,10 @@ func TestJunkOnAnySubjectIsSkipped(t *testing.T) {
 	seen, err := conn.SubscribeSync("sluice.>")
 	check(t, err)
 	j.checkEvents(j.submit(job))
-	subjects := map[string]bool{"sluice.cancel": true, "sluice.knock": true, "sluice.run": true, "sluice.leader.fact": true, "sluice.logs.1": true}
+	subjects := map[string]bool{
+		"sluice.cancel": true, "sluice.knock": true, "sluice.run": true, "sluice.leader.fact": true, "sluice.logs.1": true,
+		"sluice.leader.snapshot": true, "sluice.leader.epoch": true, "sluice.due.x": true,
+	}
 	for pending, _, _ := seen.Pending(); pending > 0; pending-- {
 		msg, err := seen.NextMsg(patience)
 		check(t, err)

@@ -96,14 +96,22 @@ func (c *cluster) externalNATS(n int, config string) (nodes []rig.NATSNode, proc
 func (c *cluster) scheduler(args ...string) *rig.Process {
 	c.t.Helper()
 	p := c.spawn(c.command("scheduler", args...))
-	await(c.t, "the scheduler", func() bool { return strings.Contains(p.Output(), "leading") || strings.Contains(p.Output(), "standing by") })
+	await(c.t, "the scheduler", func() bool {
+		return strings.Contains(p.Output(), "leading") || strings.Contains(p.Output(), "standing by")
+	})
 	if c.Client == nil {
-		var err error
-		c.Client, err = client.Connect(bounded(c.t), client.Options{Server: c.server, DataDir: c.state, Prefix: "sluice"})
-		check(c.t, err)
-		c.t.Cleanup(c.Close)
+		c.connect(client.Options{Server: c.server, DataDir: c.state})
 	}
 	return p
+}
+
+func (c *cluster) connect(o client.Options) {
+	c.t.Helper()
+	o.Wait = true
+	b, err := bus.Dial(bounded(c.t), o)
+	check(c.t, err)
+	c.t.Cleanup(b.Close)
+	c.Client = client.New(b)
 }
 
 // worker starts one with a slot, on a host of its own name.

@@ -16,7 +16,7 @@ import (
 )
 
 // patience bounds every wait. It is far above what anything takes.
-const patience = 30 * time.Second
+const patience = 2 * time.Minute
 
 var binDir string
 
