@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -18,9 +19,11 @@ var ErrNameTaken = errors.New("another listener is running under this name")
 
 var listenerNamePattern = regexp.MustCompile(`^[\w-]{1,100}$`)
 
-// ListenerBucket holds a [ListenerRecord] under each listener's name. The first
-// named listener creates it.
+// ListenerBucket holds a [ListenerRecord] under each listener's name.
 func (n Names) ListenerBucket() string { return string(n) + "-listeners" }
+
+// holders is how the subjects start on which named listeners answer.
+func (n Names) holders() string { return n.subject("listeners.") }
 
 // ListenerRecord is what NATS keeps for a named listener, as JSON.
 type ListenerRecord struct {
@@ -49,7 +52,7 @@ func (b *Bus) ClaimBookmark(ctx context.Context, name string) (*Bookmark, error)
 	if !listenerNamePattern.MatchString(name) {
 		return nil, fmt.Errorf("listener name %.110q must be 1 to 100 letters, digits, - or _", name)
 	}
-	alive, err := b.Conn.Subscribe(b.Names.subject("listeners."+rand.Text()), func(ping *nats.Msg) {
+	alive, err := b.Conn.Subscribe(b.Names.holders()+rand.Text(), func(ping *nats.Msg) {
 		_ = ping.Respond(nil) // if this is lost, so is the name
 	})
 	if err != nil {
@@ -64,15 +67,15 @@ func (b *Bus) ClaimBookmark(ctx context.Context, name string) (*Bookmark, error)
 }
 
 func (m *Bookmark) claim(ctx context.Context) error {
-	bucket, err := m.bus.listenerBucket(ctx)
+	bucket, err := m.bus.JS.KeyValue(ctx, m.bus.Names.ListenerBucket())
 	if err != nil {
-		return err
+		return m.bus.notProvisioned(err)
 	}
 	m.bucket = bucket
 	if err := m.load(ctx); err != nil {
 		return err
 	}
-	if holder := m.Record.Holder; holder != "" && holder != m.alive.Subject {
+	if holder := m.Record.Holder; strings.HasPrefix(holder, m.bus.Names.holders()) && holder != m.alive.Subject {
 		ping, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
 		if _, err := m.bus.Conn.RequestWithContext(ping, holder, nil); err == nil {
@@ -138,28 +141,12 @@ func (m *Bookmark) Release() {
 	_ = m.bus.Conn.FlushTimeout(100 * time.Millisecond)
 }
 
-func (b *Bus) listenerBucket(ctx context.Context) (jetstream.KeyValue, error) {
-	bucket, err := b.JS.KeyValue(ctx, b.Names.ListenerBucket())
-	if !errors.Is(err, jetstream.ErrBucketNotFound) {
-		return bucket, err
-	}
-	events, err := b.eventStream(ctx)
-	if err != nil {
-		return nil, err
-	}
-	like := events.CachedInfo().Config
-	return b.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: b.Names.ListenerBucket(), Storage: like.Storage, Replicas: like.Replicas})
-}
-
 // Listeners gives the record of every named listener, running or not.
 func (b *Bus) Listeners(ctx context.Context) (map[string]ListenerRecord, error) {
 	records := map[string]ListenerRecord{}
 	bucket, err := b.JS.KeyValue(ctx, b.Names.ListenerBucket())
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return records, nil
-	}
 	if err != nil {
-		return nil, err
+		return nil, b.notProvisioned(err)
 	}
 	watcher, err := bucket.WatchAll(ctx, jetstream.IgnoreDeletes())
 	if err != nil {

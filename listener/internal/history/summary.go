@@ -113,6 +113,9 @@ func byWorker(attempts []*attempt) ([]*worker, map[*worker][]*attempt) {
 		groups[a.worker] = append(groups[a.worker], a)
 	}
 	return slices.SortedFunc(maps.Keys(groups), func(a, b *worker) int {
-		return cmp.Or(cmp.Compare(a.host, b.host), cmp.Compare(a.name, b.name))
+		return cmp.Or(compareNames(a.host, b.host), compareNames(a.name, b.name))
 	}), groups
 }
+
+// compareNames puts worker-9 before worker-10.
+func compareNames(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }

@@ -18,8 +18,8 @@ export function duration(ns) {
   if (ns < 999.5e6) return `${threeDigits(ns / 1e6)} ms`;
   if (ns < 59.95e9) return `${threeDigits(ns / 1e9)} s`;
   const seconds = Math.round(ns / 1e9);
-  if (seconds < 3600) return `${Math.floor(seconds / 60)} min ${seconds % 60} s`;
-  return `${Math.floor(seconds / 3600)} h ${Math.floor(seconds / 60) % 60} min`;
+  const [n, large, small] = seconds < 3600 ? [seconds, 'min', 's'] : [Math.floor(seconds / 60), 'h', 'min'];
+  return `${Math.floor(n / 60)} ${large}${n % 60 ? ` ${n % 60} ${small}` : ''}`;
 }
 
 // instant keeps the fraction of a millisecond, which Date drops.

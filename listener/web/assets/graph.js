@@ -7,8 +7,10 @@ import { hue, progress, stageTasks, tone } from './widgets.js';
 
 const maxStages = 60;
 const maxSteps = 4;
+// A wide graph shrinks this far, and then scrolls.
+const smallestZoom = 0.75;
 // In pixels. charts.css gives a node's parts the same heights.
-const size = { width: 168, frame: 76, step: 20, columnGap: 84, rowGap: 16, passage: 4, label: 44 };
+const size = { width: 168, frame: 76, step: 20, columnGap: 84, rowGap: 16, passage: 4, label: 44, margins: 84 };
 
 // columns gives the nodes, last column first. An edge that skips columns gets a
 // passage through each, so that it never runs behind a stage.
@@ -106,8 +108,10 @@ export function graph(job, stages) {
   const nodes = arrange(columns(stages.slice(start, start + maxStages)));
   const width = Math.max(...nodes.map((node) => node.x + size.width));
   const height = Math.max(...nodes.map((node) => node.y + node.height / 2));
+  const room = document.getElementById('page').clientWidth - size.margins;
+  const zoom = Math.max(smallestZoom, Math.min(1, room / width)).toFixed(3);
   return [
-    h('.scroll.graph', h('.canvas', { style: { width: `${width}px`, height: `${height}px` } },
+    h('.scroll.graph', h('.canvas', { style: { width: `${width}px`, height: `${height}px`, zoom } },
       svg('svg', { width, height, 'aria-hidden': 'true' }, nodes.map(edges)),
       nodes.filter((node) => node.stage).map((node) => box(job, node)))),
     stages.length > maxStages && h('footer', `${maxStages} of ${plural(stages.length, 'stage')} are drawn. The table has them all.`),
