@@ -10,6 +10,7 @@ import (
 
 	"github.com/duckdb/duckdb-go/v2"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/job"
 )
@@ -39,7 +40,7 @@ func (s *Scan) blame(ctx context.Context, queryErr error) error {
 	if !s.schema.Exact {
 		return contradicted("%s is not laid out like its sample: %s", s.pieces[0].Path, firstLine(err))
 	}
-	return fatalf("%s cannot be read: %s", s.pieces[0].Path, firstLine(err))
+	return dag.Fatalf("%s cannot be read: %s", s.pieces[0].Path, firstLine(err))
 }
 
 // aboutData is false for errors that no input could cause.
@@ -73,7 +74,7 @@ func (s *Scan) misfit(match []string) error {
 	case !s.schema.Exact:
 		return contradicted("column %q: %s", f.Name, bad.cause)
 	case f.Origin == fromFolder:
-		return fatalf("%s, folder %q: %s", s.pieces[piece].Path, f.Name, bad.cause)
+		return dag.Fatalf("%s, folder %q: %s", s.pieces[piece].Path, f.Name, bad.cause)
 	case momentType.MatchString(f.Type) && !s.schema.Output:
 		bad.cause += "; `date_format` says how dates are spelled"
 	}
@@ -87,7 +88,7 @@ func (s *Scan) blameFile(ctx context.Context, queryErr error) error {
 			one := *b
 			one.paths = b.paths[i : i+1]
 			if err := s.probe(ctx, s.branchSQL(&one)); aboutData(err) {
-				return fatalf("%s cannot be read: %s", s.pieces[b.first+i].Path, firstLine(err))
+				return dag.Fatalf("%s cannot be read: %s", s.pieces[b.first+i].Path, firstLine(err))
 			}
 		}
 	}

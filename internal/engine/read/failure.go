@@ -6,10 +6,6 @@ import (
 	"github.com/sluice/sluice/dag"
 )
 
-func fatalf(format string, args ...any) error {
-	return &dag.Failure{Kind: dag.Fatal, Message: fmt.Sprintf(format, args...)}
-}
-
 // contradicted asks for the exact way of planning.
 func contradicted(format string, args ...any) error {
 	message := fmt.Sprintf(format, args...)
@@ -25,9 +21,9 @@ func (b *badRow) Error() string { return b.cause }
 
 func (b *badRow) at(path string, line int64) error {
 	if b.column == "" {
-		return fatalf("%s, line %d: %s", path, line, b.cause)
+		return dag.Fatalf("%s, line %d: %s", path, line, b.cause)
 	}
-	return fatalf("%s, line %d, column %q: %s", path, line, b.column, b.cause)
+	return dag.Fatalf("%s, line %d, column %q: %s", path, line, b.column, b.cause)
 }
 
 // excerpt quotes the start of a text for a message.

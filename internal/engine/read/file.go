@@ -63,7 +63,7 @@ func stampOf(path string) (stamp Stamp, regular bool, err error) {
 // check fails unless the file is allowed here, and is still the one that was listed.
 func (f *File) check(env Env) error {
 	if err := env.Paths.Check(f.Path, f.Target); err != nil {
-		return fatalf("%v", err)
+		return dag.Fatalf("%v", err)
 	}
 	stamp, _, err := stampOf(f.Target)
 	switch {
@@ -83,7 +83,7 @@ func unreachable(path string, err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}
-	return fatalf("%s: %v", path, err)
+	return dag.Fatalf("%s: %v", path, err)
 }
 
 // settle waits until a write to any of files would change its stamp, and reports
@@ -160,7 +160,7 @@ func commonFormat(files []File) (job.Format, error) {
 		if format == first || delimited(format) && delimited(first) || isJSON(format) && isJSON(first) {
 			continue
 		}
-		return "", fatalf("%s is %s, but %s is %s; narrow the path with a glob, or set `format`",
+		return "", dag.Fatalf("%s is %s, but %s is %s; narrow the path with a glob, or set `format`",
 			files[0].Path, first, files[i].Path, format)
 	}
 	return first, nil

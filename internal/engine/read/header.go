@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sluice/sluice/dag"
 )
 
 // verdict is what the values below a row say about it.
@@ -95,10 +97,10 @@ func hasHeader(schema *Schema, file *File, rows []headRow) (bool, error) {
 	case ref.Names != nil && ref.Header == "":
 		return false, nil
 	case ref.Names != nil && (v != noEvidence || len(top.values) == len(ref.Names)):
-		return false, fatalf("%s, line %d: %s has none of the column names of %s; give the file a header, or set `header: true` if this is one",
+		return false, dag.Fatalf("%s, line %d: %s has none of the column names of %s; give the file a header, or set `header: true` if this is one",
 			file.Path, line, excerpt(top.text), ref.Path)
 	case v == couldBeEither || v == noEvidence && len(schema.Declared) == len(top.values):
-		return false, fatalf("%s, line %d: %s could be column names or data; set `header` to true or false", file.Path, line, excerpt(top.text))
+		return false, dag.Fatalf("%s, line %d: %s could be column names or data; set `header` to true or false", file.Path, line, excerpt(top.text))
 	}
 	return v == noEvidence, nil
 }

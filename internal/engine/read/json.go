@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/sluice/sluice/dag"
 )
 
 // eachElement gives the elements of a file's top-level arrays, and any values
@@ -30,7 +32,7 @@ func (s *source) eachElement(use func(*record) error) error {
 		syntax, malformed := errors.AsType[*jsontext.SyntacticError](err)
 		switch {
 		case errors.Is(err, errTooLong):
-			return fatalf("%s, line %d: a JSON value is longer than the limit of 128 MiB", s.piece.Path, lines+1)
+			return dag.Fatalf("%s, line %d: a JSON value is longer than the limit of 128 MiB", s.piece.Path, lines+1)
 		case malformed:
 			advance(syntax.ByteOffset)
 			return malformedJSON(err).at(s.piece.Path, lines+1)

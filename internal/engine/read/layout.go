@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/job"
 )
 
@@ -185,7 +186,7 @@ func detectDelimited(schema *Schema, file *File, head []byte) (layout, error) {
 	}
 	if len(rows) == 0 {
 		if len(head) == bufferSize {
-			return l, fatalf("%s has no row within its first %d KiB; is `format` right?", file.Path, bufferSize>>10)
+			return l, dag.Fatalf("%s has no row within its first %d KiB; is `format` right?", file.Path, bufferSize>>10)
 		}
 		return l, nil
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/confine"
 )
 
@@ -52,7 +53,7 @@ func list(ctx context.Context, allowed confine.Paths, paths []string) (files []F
 // path takes a name literally if it exists, so that "report [1].csv" needs no escapes.
 func (l *lister) path(path string) error {
 	if scheme := urlScheme.FindString(path); scheme != "" {
-		return fatalf("%s: reading from %s is not supported; give a local path", path, scheme)
+		return dag.Fatalf("%s: reading from %s is not supported; give a local path", path, scheme)
 	}
 	if _, err := os.Lstat(path); err == nil || !strings.ContainsAny(path, "*?[{") {
 		target, err := l.resolve(path)
@@ -96,7 +97,7 @@ func (l *lister) glob(path string) error {
 	}
 	err = doublestar.GlobWalk(os.DirFS(root), pattern, visit, doublestar.WithFailOnIOErrors())
 	if _, ok := errors.AsType[*fs.PathError](err); ok || errors.Is(err, doublestar.ErrBadPattern) {
-		return fatalf("%s: %v", path, err)
+		return dag.Fatalf("%s: %v", path, err)
 	}
 	return err
 }
@@ -108,7 +109,7 @@ func (l *lister) entry(path, target string, entry fs.DirEntry, above []string) (
 			return err
 		}
 	} else if err := l.paths.Check(path, target); err != nil {
-		return fatalf("%v", err)
+		return dag.Fatalf("%v", err)
 	}
 	return l.add(path, target, above)
 }
@@ -121,7 +122,7 @@ func (l *lister) add(path, target string, above []string) error {
 	case err != nil:
 		return unreachable(path, err)
 	case len(l.files) == maxFiles:
-		return fatalf("%s: a step reads at most %d files; narrow the path", path, maxFiles)
+		return dag.Fatalf("%s: a step reads at most %d files; narrow the path", path, maxFiles)
 	case regular:
 		l.files = append(l.files, File{Path: path, Target: target, Stamp: stamp})
 		return l.ctx.Err()
@@ -129,7 +130,7 @@ func (l *lister) add(path, target string, above []string) error {
 		return nil
 	}
 	if info, err := os.Stat(target); err == nil && !info.IsDir() {
-		return fatalf("%s is a pipe or a device, which cannot be read twice; save it to a file first", path)
+		return dag.Fatalf("%s is a pipe or a device, which cannot be read twice; save it to a file first", path)
 	}
 	entries, err := os.ReadDir(target)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/encoding/htmlindex"
 	"golang.org/x/text/encoding/unicode"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/job"
 )
@@ -60,11 +61,11 @@ func newOptions(ctx context.Context, db *duck.DB, spec *job.Read, files []File) 
 func (o *Options) validate(ctx context.Context, db *duck.DB) error {
 	switch {
 	case !delimited(o.Format) && (o.Delimiter != "" || o.Header):
-		return fatalf("`delimiter` and `header` are for csv and tsv, but the format is %s; set `format`", o.Format)
+		return dag.Fatalf("`delimiter` and `header` are for csv and tsv, but the format is %s; set `format`", o.Format)
 	case len(o.Delimiter) > 4 || strings.ContainsAny(o.Delimiter, "\"\r\n"):
-		return fatalf("`delimiter` %q must be at most four bytes, without quotes or line breaks", o.Delimiter)
+		return dag.Fatalf("`delimiter` %q must be at most four bytes, without quotes or line breaks", o.Delimiter)
 	case !slices.Contains([]string{"", ".", ","}, o.Decimal):
-		return fatalf("`decimal` must be \".\" or \",\", not %q", o.Decimal)
+		return dag.Fatalf("`decimal` must be \".\" or \",\", not %q", o.Decimal)
 	}
 	if _, err := o.charset(); err != nil {
 		return err
@@ -73,7 +74,7 @@ func (o *Options) validate(ctx context.Context, db *duck.DB) error {
 		return nil
 	}
 	if _, err := db.ExecContext(ctx, "SELECT try_strptime('', "+duck.String(o.DateFormat)+")"); err != nil || !strings.Contains(o.DateFormat, "%") {
-		return fatalf("`date_format` %q is not a strptime format such as %%d/%%m/%%Y", o.DateFormat)
+		return dag.Fatalf("`date_format` %q is not a strptime format such as %%d/%%m/%%Y", o.DateFormat)
 	}
 	return nil
 }
@@ -84,7 +85,7 @@ func (o *Options) charset() (encoding.Encoding, error) {
 	}
 	charset, err := htmlindex.Get(strings.Replace(fold(o.Encoding), "latin-", "latin", 1))
 	if err != nil {
-		return nil, fatalf("unknown `encoding` %q; some known ones are utf-8, utf-16, latin1, windows-1252 and shift_jis", o.Encoding)
+		return nil, dag.Fatalf("unknown `encoding` %q; some known ones are utf-8, utf-16, latin1, windows-1252 and shift_jis", o.Encoding)
 	}
 	return charset, nil
 }
@@ -109,7 +110,7 @@ func describeTypes(ctx context.Context, db *duck.DB, columns []job.Column) ([]du
 				if ctx.Err() != nil {
 					return nil, err
 				}
-				return nil, fatalf("`columns`: %q of column %q is not a SQL type such as VARCHAR, BIGINT, DOUBLE or DATE", c.Type, c.Name)
+				return nil, dag.Fatalf("`columns`: %q of column %q is not a SQL type such as VARCHAR, BIGINT, DOUBLE or DATE", c.Type, c.Name)
 			}
 			spelled[c.Type] = name
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/parquet-go/parquet-go/encoding/thrift"
 	"github.com/parquet-go/parquet-go/format"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine/duck"
 )
 
@@ -19,7 +20,7 @@ const parquetOptions = "hive_partitioning = false"
 // readFooter gives the description at the end of a Parquet file.
 func readFooter(f *File) (*format.FileMetaData, error) {
 	if f.packed() {
-		return nil, fatalf("%s: a Parquet file is compressed inside and cannot be read packed; unpack it first", f.Path)
+		return nil, dag.Fatalf("%s: a Parquet file is compressed inside and cannot be read packed; unpack it first", f.Path)
 	}
 	file, err := f.open()
 	if err != nil {
@@ -31,14 +32,14 @@ func readFooter(f *File) (*format.FileMetaData, error) {
 	_, err = file.ReadAt(tail[:], end)
 	size := int64(binary.LittleEndian.Uint32(tail[:]))
 	if err != nil || string(tail[4:]) != "PAR1" || size > end {
-		return nil, fatalf("%s is damaged or is not Parquet: its footer is missing", f.Path)
+		return nil, dag.Fatalf("%s is damaged or is not Parquet: its footer is missing", f.Path)
 	}
 	data, footer := make([]byte, size), &format.FileMetaData{}
 	if _, err = file.ReadAt(data, end-size); err == nil {
 		err = thrift.Unmarshal(new(thrift.CompactProtocol), data, footer)
 	}
 	if err != nil {
-		return nil, fatalf("%s is damaged: %v", f.Path, err)
+		return nil, dag.Fatalf("%s is damaged: %v", f.Path, err)
 	}
 	return footer, nil
 }
@@ -56,7 +57,7 @@ func (d *describer) columns(ctx context.Context, db *duck.DB, f *File, footer *f
 	}
 	columns, err := db.Describe(ctx, fmt.Sprintf("FROM read_parquet(%s, %s)", duck.String(escapeGlob(f.Target)), parquetOptions))
 	if err != nil {
-		return nil, cmp.Or(ctx.Err(), fatalf("%s is damaged: %s", f.Path, firstLine(err)))
+		return nil, cmp.Or(ctx.Err(), dag.Fatalf("%s is damaged: %s", f.Path, firstLine(err)))
 	}
 	if *d == nil {
 		*d = describer{}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/job"
 )
 
@@ -132,7 +133,7 @@ func (s *Scan) choose(need Need) error {
 	case doubt == "":
 		return nil
 	case s.schema.Exact:
-		return fatalf("%s", doubt)
+		return dag.Fatalf("%s", doubt)
 	}
 	return contradicted("%s", doubt)
 }
@@ -179,7 +180,7 @@ func (s *Scan) positions(path string, names []string) ([]int, error) {
 		}
 	}
 	if i := slices.Index(positions, -1); i >= 0 && s.schema.Output {
-		return nil, fatalf("%s has no column %q; it has %s", path, s.content[i].Name, strings.Join(names, ", "))
+		return nil, dag.Fatalf("%s has no column %q; it has %s", path, s.content[i].Name, strings.Join(names, ", "))
 	}
 	return positions, nil
 }

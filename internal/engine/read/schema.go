@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/job"
 )
@@ -144,7 +145,7 @@ func (s *Schema) resolve(found Findings, files []File) error {
 	fixed := s.Format == job.Text || s.Format == job.Files
 	s.Open = !s.Exact && !fixed && len(files) > 0 && (s.Format != job.Parquet || len(files) > 1)
 	if s.Doubt != "" && (s.Exact || fixed || len(files) == 1 && !s.Host) {
-		return fatalf("%s", s.Doubt)
+		return dag.Fatalf("%s", s.Doubt)
 	}
 	return nil
 }

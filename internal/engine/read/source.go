@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/job"
 )
 
@@ -88,9 +89,9 @@ func (s *source) close() {
 
 func (s *source) damaged(err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
-		return fatalf("%s is damaged: it is cut short", s.piece.Path)
+		return dag.Fatalf("%s is damaged: it is cut short", s.piece.Path)
 	}
-	return fatalf("%s cannot be read: %v", s.piece.Path, err)
+	return dag.Fatalf("%s cannot be read: %v", s.piece.Path, err)
 }
 
 // readFrom makes r, which may read from the present s.in, the new s.in.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/job"
 )
 
@@ -90,7 +91,7 @@ func (v *surveyor) piece(ctx context.Context, env Env, piece *Piece) error {
 			v.bytes += int64(len(r.text)) + 1
 			switch {
 			case len(v.Row.Fields) > maxColumns:
-				return fatalf("%s, line %d: a table has at most %d columns; `format: text` reads each line as one value", piece.Path, r.line(), maxColumns)
+				return dag.Fatalf("%s, line %d: a table has at most %d columns; `format: text` reads each line as one value", piece.Path, r.line(), maxColumns)
 			case r.bad != nil && !v.schema.Rejects && (!v.sampling || v.rows == rows+1):
 				return s.refuse(r, r.bad)
 			case v.sampling && (v.rows-rows >= sampleRows || v.bytes-size >= sampleBytes):

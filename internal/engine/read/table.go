@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/confine"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/job"
@@ -51,7 +52,7 @@ func List(ctx context.Context, env Env, spec *job.Read, exact bool) (*Table, err
 	}
 	perHost := spec.AllHosts || len(spec.Hosts) > 0
 	if len(t.Unmatched) > 0 && !spec.AllowEmpty && !perHost {
-		return nil, fatalf("%s matches no file on host %s; set `allow_empty: true` if that is fine, or `hosts` if the files are elsewhere",
+		return nil, dag.Fatalf("%s matches no file on host %s; set `allow_empty: true` if that is fine, or `hosts` if the files are elsewhere",
 			t.Unmatched[0], env.Host)
 	}
 	for i := range t.Files {
@@ -80,12 +81,12 @@ func List(ctx context.Context, env Env, spec *job.Read, exact bool) (*Table, err
 // whenever spec has hosts, even for one.
 func Merge(spec *job.Read, tables []*Table) (*Table, error) {
 	if len(tables) == 0 {
-		return nil, fatalf("there is no host to read from")
+		return nil, dag.Fatalf("there is no host to read from")
 	}
 	for _, path := range spec.Paths {
 		matches := func(t *Table) bool { return !slices.Contains(t.Unmatched, path) }
 		if !spec.AllowEmpty && !slices.ContainsFunc(tables, matches) {
-			return nil, fatalf("%s matches no file on any host; set `allow_empty: true` if that is fine", path)
+			return nil, dag.Fatalf("%s matches no file on any host; set `allow_empty: true` if that is fine", path)
 		}
 	}
 	filled := slices.DeleteFunc(slices.Clone(tables), func(t *Table) bool { return len(t.Files) == 0 })
