@@ -9,7 +9,7 @@ func (s *Scheduler) Residue() []string {
 		"attempts": len(s.attempts), "runs": s.runs.len, "pools": len(s.pools), "ready pools": len(s.ready),
 		"errands": s.errand.waiting.len, "watched stages": s.speculation.watched.len, "recalls": s.recalled,
 		"backlogged workers": s.backlogged.len, "timers": len(s.timers), "stages": len(s.stages),
-		"idle stages": s.idle.len, "idle outputs": s.idle.outputs,
+		"benched stages": s.bench.len, "idle stages": s.idle.len, "idle outputs": s.idle.outputs,
 	} {
 		if n != 0 {
 			residue = append(residue, fmt.Sprint(n, " ", name))

@@ -32,6 +32,7 @@ type leader struct {
 	pools  map[string]*pool
 	ready  ranking[*pool]
 	errand errands
+	bench  bench
 	// free holds the workers with an empty slot, hungry those that could queue
 	// more tasks, and backlogged those that have some queued.
 	free, hungry vacancies

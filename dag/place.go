@@ -52,10 +52,14 @@ func (s *Scheduler) refresh(w *worker) {
 func (s *Scheduler) place() {
 	s.reviewAll()
 	s.placeErrands()
+	s.callBack()
 	s.distribute(false)
 	s.speculate()
 	s.takeBack()
 	s.distribute(true)
+	if s.bench.len > 0 {
+		s.wakeBy(s.bench.until)
+	}
 }
 
 // distribute offers the free slots, or the room in workers' queues, to the
@@ -77,11 +81,7 @@ func (s *Scheduler) distribute(ahead bool) {
 			blocked = append(blocked, o.run)
 		}
 	}
-	for _, r := range blocked {
-		if r.pending > 0 && !r.stage.broken {
-			s.enqueue(r)
-		}
-	}
+	s.setAside(blocked)
 	for _, r := range offered {
 		r.delay.endOffers(s.now)
 	}

@@ -79,7 +79,7 @@ func (s *Scheduler) dropIfUnused(p *pool) {
 // enqueue makes a run that is in no queue wait for workers.
 func (s *Scheduler) enqueue(r *run) {
 	if r.stage.errand() {
-		s.errand.waiting.push(&r.errandLink, r.stage)
+		s.errand.waiting.push(&r.waitLink, r.stage)
 		return
 	}
 	r.pool = s.poolNamed(s.poolName(r.owner))
@@ -89,7 +89,7 @@ func (s *Scheduler) enqueue(r *run) {
 }
 
 func (s *Scheduler) dequeue(r *run) {
-	r.errandLink.unlink()
+	r.waitLink.unlink()
 	p := r.pool
 	if p == nil {
 		return

@@ -62,11 +62,11 @@ type run struct {
 	leniency timer
 
 	underReview bool
-	// pool is where the run waits for slots, at position rank. An errand waits
-	// in errandLink's list instead.
-	pool       *pool
-	rank       int
-	errandLink link[*stage]
+	// pool is where the run waits for slots, at position rank. An errand, or a
+	// run on the bench, is in waitLink's list instead.
+	pool     *pool
+	rank     int
+	waitLink link[*stage]
 	// declinedFree and declinedHungry are the clocks of the lists of vacancies
 	// when the run last turned down all of them.
 	declinedFree, declinedHungry uint64

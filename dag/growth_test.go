@@ -18,8 +18,12 @@ type mill struct {
 	now   time.Time
 	took  time.Duration
 	plan  func(*dag.Planning) *dag.Plan
-	held  map[tracker.WorkerID][]dag.Completion
+	held  map[tracker.WorkerID][]dag.TaskRef
+	plans map[tracker.AttemptID]*dag.Plan
 	turns []tracker.WorkerID
+	wake  time.Time
+	// report is reused, as the scheduler keeps no completion.
+	report []dag.Completion
 
 	tasks, succeeded int
 	// peak is the most heap seen, if memory is watched, and next the count of
@@ -29,7 +33,8 @@ type mill struct {
 }
 
 func newMill(config dag.Config, workers, slots int, took time.Duration, plan func(*dag.Planning) *dag.Plan) *mill {
-	m := &mill{Scheduler: dag.New(config), now: epoch, took: took, plan: plan, held: map[tracker.WorkerID][]dag.Completion{}}
+	m := &mill{Scheduler: dag.New(config), now: epoch, took: took, plan: plan, held: map[tracker.WorkerID][]dag.TaskRef{}}
+	m.plans = map[tracker.AttemptID]*dag.Plan{}
 	m.Apply(dag.Elected{At: m.now, Term: 1})
 	for i := range workers {
 		name := fmt.Sprint("w", i)
@@ -40,7 +45,7 @@ func newMill(config dag.Config, workers, slots int, took time.Duration, plan fun
 
 func (m *mill) stamp() dag.Stamp {
 	m.seq++
-	m.now = m.now.Add(time.Microsecond)
+	m.now = m.now.Add(10 * time.Microsecond)
 	return dag.Stamp{Seq: m.seq, At: m.now}
 }
 
@@ -50,6 +55,8 @@ func (m *mill) apply(event dag.Event) {
 		switch a := action.(type) {
 		case dag.Launch:
 			m.accept(a)
+		case dag.Wake:
+			m.wake = a.At
 		case dag.Log:
 			facts = append(facts, a.Fact)
 		case dag.JobEnded:
@@ -69,16 +76,26 @@ func (m *mill) accept(l dag.Launch) {
 		m.turns = append(m.turns, l.Worker)
 	}
 	for _, t := range l.Tasks {
-		c := dag.Completion{TaskRef: t.TaskRef, Metrics: dag.Metrics{Run: m.took}}
-		if l.Kind == dag.PlanTask {
-			c.Plan = m.plan(t.Planning)
-		} else {
+		if held = append(held, t.TaskRef); l.Kind == dag.PlanTask {
+			m.plans[t.Attempt] = m.plan(t.Planning)
+		}
+	}
+	m.held[l.Worker] = held
+}
+
+func (m *mill) turn() {
+	id := m.turns[0]
+	m.report = m.report[:0]
+	for _, t := range m.held[id] {
+		c := dag.Completion{TaskRef: t, Metrics: dag.Metrics{Run: m.took}, Plan: m.plans[t.Attempt]}
+		if delete(m.plans, t.Attempt); c.Plan == nil {
 			c.Output.Pieces = []tracker.Piece{{Bucket: t.Partition, Rows: 1, Bytes: 1}}
 			m.tasks++
 		}
-		held = append(held, c)
+		m.report = append(m.report, c)
 	}
-	m.held[l.Worker] = held
+	m.turns, m.held[id] = m.turns[1:], nil
+	m.apply(dag.Completed{Stamp: m.stamp(), Worker: id, Completions: m.report})
 }
 
 // run submits jobs all at once and sees them through.
@@ -88,11 +105,15 @@ func (m *mill) run(tb testing.TB, jobs int) {
 	for range jobs {
 		m.apply(dag.Submitted{Stamp: m.stamp(), Pool: fmt.Sprint(m.seq)})
 	}
-	for m.apply(dag.Tick{At: m.now}); len(m.turns) > 0; m.apply(dag.Tick{At: m.now}) {
-		id := m.turns[0]
-		report := dag.Completed{Stamp: m.stamp(), Worker: id, Completions: m.held[id]}
-		m.turns, m.held[id] = m.turns[1:], nil
-		m.apply(report)
+	for {
+		m.wake = time.Time{}
+		if m.apply(dag.Tick{At: m.now}); len(m.turns) > 0 {
+			m.turn()
+		} else if m.wake.IsZero() {
+			break
+		} else {
+			m.now = m.wake
+		}
 		if m.next > 0 && m.tasks >= m.next {
 			m.peak, m.next = max(m.peak, liveHeap()), m.tasks+100_000
 		}
@@ -203,5 +224,17 @@ func TestALongChainRunsEachTaskOnce(t *testing.T) {
 	m := newMill(dag.DefaultConfig(), 2, 1, shortTask, chain(5000, 2, 5000))
 	if m.run(t, 1); m.tasks != 10_000 {
 		t.Errorf("ran %d tasks", m.tasks)
+	}
+}
+
+func TestManyBlockedStagesAllGetTheirTurn(t *testing.T) {
+	m := newMill(dag.DefaultConfig(), 3, 1, longTask, func(p *dag.Planning) *dag.Plan {
+		plan := chain(1, 1, 1)(p)
+		// The few jobs for the second host come last, behind all the others.
+		plan.Datasets[0].Pinned = []string{fmt.Sprint("w", p.Job/190)}
+		return plan
+	})
+	if m.run(t, 200); m.tasks != 200 || m.now.Sub(epoch) > 100*time.Millisecond {
+		t.Errorf("ran %d tasks in %v of simulated time", m.tasks, m.now.Sub(epoch))
 	}
 }
