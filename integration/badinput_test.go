@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bytes"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -97,4 +98,20 @@ func TestResultPastItsLimitIsRefused(t *testing.T) {
 	t.Parallel()
 	j := startLocal(t, 1)
 	contains(t, j.failure(j.submit("steps: [{range: 1000000, partitions: 1}, {select: \"repeat('x', 1000) AS text\"}]")), "128 MiB", "write")
+}
+
+func TestLogOfANoisyCommandKeepsItsHeadAndTail(t *testing.T) {
+	t.Parallel()
+	j := startLocal(t, 1)
+	id := j.submit("steps: [{run: 'seq 3000000 >&2'}]")
+	j.rows(id)
+	var log strings.Builder
+	check(t, j.Logs(bounded(t), id, false, func(chunk bus.LogChunk) error {
+		log.Write(chunk.Text)
+		return nil
+	}))
+	const written, kept = 22_888_896, 160 << 10
+	note := fmt.Sprintf("\n[%d bytes omitted]\n", written-kept)
+	equal(t, "bytes kept", log.Len(), kept+len(note))
+	equal(t, "head, note and tail", strings.HasPrefix(log.String(), "1\n2\n") && strings.Contains(log.String(), note) && strings.HasSuffix(log.String(), "\n3000000\n"), true)
 }
