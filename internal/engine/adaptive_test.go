@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sluice/sluice/dag"
@@ -80,6 +81,32 @@ func TestSortFillsItsPartitionsEvenly(t *testing.T) {
 	if pieces := d.stored[d.ran[i].Key]; len(pieces) != 4 || slices.ContainsFunc(pieces, func(p engine.Input) bool { return p.Rows > 13_000 }) {
 		t.Errorf("got the pieces %v", pieces)
 	}
+}
+
+func TestBucketInSeveralFilesBecomesOnePiece(t *testing.T) {
+	d := newDriver(t)
+	if err := d.Warm(d.ctx); err != nil {
+		t.Fatal(err)
+	}
+	_, err := d.Database().ExecContext(d.ctx, "SET partitioned_write_max_open_files = 2; SET partitioned_write_flush_threshold = 2048")
+	if err != nil {
+		t.Fatal(err)
+	}
+	d.expect(t, "\n- {range: 30000, partitions: 1}\n- {repartition: 5, by: n}\n- aggregate: count(DISTINCT n) AS n", `{"n":30000}`)
+	if pieces := d.stored[d.ran[0].Key]; len(pieces) != 5 || !strings.Contains(pieces[0].Path, "joined") {
+		t.Errorf("got the pieces %v", pieces)
+	}
+}
+
+func TestOneTaskReadsManyUnlikeParts(t *testing.T) {
+	newDriver(t).expect(t, `
+- {range: 3, partitions: 3}
+- {id: wide, select: "n, -n AS extra", cache: true}
+- {id: some, select: n}
+- {range: 3, partitions: 3}
+- {id: more, call: scale, args: {by: 10}}
+- union: [some, more]
+- coalesce: 1`, `{"n":0} {"n":1} {"n":2} {"n":0} {"n":10} {"n":20}`)
 }
 
 func TestManyTinyBlocksAreMergedFirst(t *testing.T) {

@@ -86,6 +86,32 @@ func TestCommands(t *testing.T) {
 	}
 }
 
+func TestCommandThatRunsOutOfTimeIsTolerable(t *testing.T) {
+	d := newDriver(t)
+	if err := d.Warm(d.ctx); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(d.ctx)
+	defer cancel()
+	d.beforeTask = func() {
+		// The first task is stopped, and the next is not.
+		if d.ctx = t.Context(); ctx.Err() == nil {
+			d.ctx = ctx
+			cancel()
+		}
+	}
+	d.expect(t, "\n- {run: sleep 60, on_error: continue}\n- aggregate: count(*) AS n", `{"n":0}`)
+}
+
+func TestRowsBelowToleratedFailuresAreNotReused(t *testing.T) {
+	d := newDriver(t)
+	const document = "\n- {run: exit 1, on_error: continue, cache: true}\n- {id: below, select: upper(line) AS u}\n- repartition: 2"
+	d.rows(t, document)
+	if d.rows(t, document); !d.runs("below") {
+		t.Error("a later job took rows that lack those of a failed task")
+	}
+}
+
 func TestCommandWithSeveralReadersRunsOnce(t *testing.T) {
 	d := newDriver(t)
 	d.expect(t, `

@@ -7,19 +7,22 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine/block"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/engine/function"
+	"github.com/sluice/sluice/internal/engine/sqltype"
 	"github.com/sluice/sluice/internal/plan"
 )
 
 // maxPayload bounds the rows that one task hands to the scheduler.
 const maxPayload = 128 << 20
 
-var errTooLarge = fatal("the rows take more than %d MiB as JSON, too much to collect: `write` them, or `limit` them", maxPayload>>20)
+var errTooLarge = dag.Fatalf("the rows take more than %d MiB as JSON, too much to collect: `write` them, or `limit` them", maxPayload>>20)
 
 // payload is JSON Lines of bounded size.
 type payload []byte
@@ -72,11 +75,11 @@ func (a *attempt) collectLines(ctx context.Context, out *payload, p part) error 
 
 func (a *attempt) collectQuery(ctx context.Context, out *payload, p part) error {
 	return a.execute(ctx, p, func(db *duck.DB, query string) (err error) {
-		query = "SELECT " + jsonObject(p.Columns) + " AS j FROM (" + query + ")"
+		if list := block.List(p.Columns, jsonValue); list != block.List(p.Columns, nil) {
+			query = "SELECT " + list + " FROM (" + query + ")"
+		}
 		if a.program.sink.Large {
-			// The driver takes in the whole result before it gives a row.
-			query = fmt.Sprintf("SELECT CASE WHEN sum(strlen(j)) OVER (ROWS UNBOUNDED PRECEDING) > %d THEN error(%s) ELSE j END FROM (%s)",
-				maxPayload, duck.String(errTooLarge.Error()), query)
+			query = bounded(query, p.Columns)
 		}
 		rows, err := db.QueryContext(ctx, query)
 		if err != nil && duck.Cause(err) == errTooLarge.Error() {
@@ -85,38 +88,70 @@ func (a *attempt) collectQuery(ctx context.Context, out *payload, p part) error 
 			return err
 		}
 		defer func() { err = errors.Join(err, rows.Err(), rows.Close()) }()
-		var line []byte
-		for rows.Next() {
-			var object sql.RawBytes
-			if err := rows.Scan(&object); err != nil {
-				return err
-			}
-			line = append(appendStrict(line[:0], object), '\n')
-			if _, err := out.Write(line); err != nil {
-				return err
-			}
-		}
-		return nil
+		return writeObjects(out, rows, p.Columns)
 	})
 }
 
-// jsonObject spells a row as JSON, with every number as exact as its type.
-func jsonObject(columns []duck.Column) string {
-	terms, lead := []string{"'{'"}, ""
-	for _, c := range columns {
-		value := duck.Ident(c.Name)
-		switch {
-		case strings.HasSuffix(c.Type, "]"):
-			value = "to_json(" + value + ")"
-		case c.Type == "FLOAT":
-			value = "to_json(" + block.Cast(block.Cast(value, "VARCHAR"), "DOUBLE") + ")"
-		case !strings.HasPrefix(c.Type, "DECIMAL") && !strings.HasSuffix(c.Type, "INT") && !strings.HasSuffix(c.Type, "INTEGER"):
-			value = "to_json(" + value + ")"
-		}
-		terms = append(terms, duck.String(lead+jsonString(c.Name)+":"), fmt.Sprintf("coalesce(%s::VARCHAR, 'null')", value))
-		lead = ","
+// printable lists the types whose values the driver itself spells as JSON does.
+var printable = []string{"BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"}
+
+// jsonValue spells a column as JSON, with every number as exact as its type.
+func jsonValue(c duck.Column) string {
+	value := duck.Ident(c.Name)
+	switch name := sqltype.Parse(c.Type).Name; {
+	case slices.Contains(printable, name):
+		return value
+	case name == "FLOAT":
+		value = "to_json(" + block.Cast(block.Cast(value, "VARCHAR"), "DOUBLE") + ")"
+	case name != "DECIMAL":
+		value = "to_json(" + value + ")"
 	}
-	return "concat(" + strings.Join(terms, ", ") + ", '}')"
+	return block.Cast(value, "VARCHAR")
+}
+
+// bounded makes a query fail as soon as its rows are sure to be too much. The
+// driver would take in all of them before it gave the first.
+func bounded(query string, columns []duck.Column) string {
+	labels, values := 3, "''"
+	for _, c := range columns {
+		labels, values = labels+len(c.Name)+3, values+", "+duck.Ident(c.Name)
+	}
+	size := fmt.Sprintf("%d + strlen(concat(%s))", labels, values)
+	return fmt.Sprintf("FROM (%s) QUALIFY CASE WHEN sum(%s) OVER (ROWS UNBOUNDED PRECEDING) > %d THEN error(%s) ELSE true END",
+		query, size, maxPayload, duck.String(errTooLarge.Error()))
+}
+
+// writeObjects writes rows of JSON values as JSON Lines.
+func writeObjects(out *payload, rows *sql.Rows, columns []duck.Column) error {
+	// There is one value, the placeholder, even if there is no column.
+	values := make([]sql.RawBytes, max(len(columns), 1))
+	targets, labels := make([]any, len(values)), make([]string, len(columns))
+	for i := range values {
+		targets[i] = &values[i]
+	}
+	for i, c := range columns {
+		labels[i] = jsonString(c.Name) + ":"
+	}
+	var line []byte
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil {
+			return err
+		}
+		line = append(line[:0], '{')
+		for i, label := range labels {
+			if i > 0 {
+				line = append(line, ',')
+			}
+			if line = appendStrict(append(line, label...), values[i]); values[i] == nil {
+				line = append(line, "null"...)
+			}
+		}
+		line = append(line, "}\n"...)
+		if _, err := out.Write(line); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func jsonString(text string) string {
@@ -138,9 +173,12 @@ func appendStrict(out, text []byte) []byte {
 			}
 			out, i = append(out, text[i:end+1]...), end
 		case c == 'N' || c == 'I' || c == '-' && i+1 < len(text) && (text[i+1] == 'I' || text[i+1] == 'N'):
-			end := i + bytes.IndexAny(text[i:], ",]}")
+			end := len(text)
+			if length := bytes.IndexAny(text[i:], ",]}"); length >= 0 {
+				end = i + length
+			}
 			out, i = strconv.AppendQuote(out, string(text[i:end])), end-1
-		case c == '.' && (text[i-1] < '0' || text[i-1] > '9'):
+		case c == '.' && (i == 0 || text[i-1] < '0' || text[i-1] > '9'):
 			out = append(out, "0."...)
 		case c != '\n' && c != '\r':
 			out = append(out, c)

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine/block"
 	"github.com/sluice/sluice/internal/engine/command"
 	"github.com/sluice/sluice/internal/engine/duck"
@@ -55,7 +56,12 @@ func (a *attempt) output(ctx context.Context, p part) (string, error) {
 				return err
 			}
 		}
-		return a.commands.Run(ctx, &p.command.Command, process)
+		run := &p.command.Command
+		if err = a.commands.Run(ctx, run, process); err != nil && ctx.Err() != nil {
+			// To run out of time is one more way for a command to fail.
+			return &dag.Failure{Message: run.String() + " was stopped", Tolerable: run.Tolerable}
+		}
+		return err
 	})
 	return path, a.blame(ctx, p.Origin, err)
 }

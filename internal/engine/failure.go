@@ -26,19 +26,12 @@ type classified struct {
 func (c *classified) Error() string   { return c.failure.Message }
 func (c *classified) Unwrap() []error { return []error{c.failure, c.cause} }
 
-func fatal(format string, args ...any) error {
-	return &dag.Failure{Kind: dag.Fatal, Message: fmt.Sprintf(format, args...)}
-}
-
 // failure gives err its kind, and the place where it happened if that is not
 // empty. The first place that an error is given stays.
 func (e *Engine) failure(ctx context.Context, place string, err error) error {
 	var done *classified
 	if err == nil || errors.As(err, &done) {
 		return err
-	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
 	}
 	failure := dag.Failure{Kind: dag.Errored}
 	message := duck.Cause(err)
@@ -47,6 +40,8 @@ func (e *Engine) failure(ctx context.Context, place string, err error) error {
 	switch {
 	case errors.As(err, &known):
 		failure = *known
+	case ctx.Err() != nil:
+		err, message = context.Cause(ctx), "stopped while it ran"
 	case errors.As(err, &job.Problems{}), errors.As(err, &job.Problem{}), errors.Is(err, confine.ErrRefused):
 		failure.Kind = dag.Fatal
 	case !errors.As(err, &database):
@@ -57,7 +52,7 @@ func (e *Engine) failure(ctx context.Context, place string, err error) error {
 			humanize.IBytes(uint64(e.options.Memory)))
 	case database.Type == duckdb.ErrorTypeInternal || database.Type == duckdb.ErrorTypeFatal:
 		// DuckDB refuses all further work. The next task opens another.
-		message, _, _ = strings.Cut(message, "\n")
+		message, _, _ = strings.Cut(database.Msg, "\n")
 		err = errors.Join(err, e.closeDatabase())
 	case deterministic(err):
 		failure.Kind = dag.Fatal

@@ -49,6 +49,16 @@ func TestFileThatChangesIsReadAgain(t *testing.T) {
 	d.refuse(t, "\n- read: $data/a.txt", "a.txt", "started over")
 }
 
+func TestJobDoesNotReadItsOutputAsItsInput(t *testing.T) {
+	d := newDriver(t)
+	d.write(t, "a.txt", "old\n")
+	d.refuse(t, `
+- {id: input, read: $data/a.txt}
+- select: upper(line) AS line
+- {id: replace, write: $data/a.txt, mode: overwrite}
+- {from: input, select: line, after: replace}`, `"replace" changed these files`)
+}
+
 func TestNoFilesHaveTheColumnsThatAreExpected(t *testing.T) {
 	d := newDriver(t)
 	d.expect(t, `

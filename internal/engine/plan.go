@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/engine/planner"
 	"github.com/sluice/sluice/internal/job"
 )
@@ -18,7 +19,16 @@ type (
 	ExplainedStep  = planner.ExplainedStep
 )
 
-func (e *Engine) planner() planner.Env { return planner.Env{DB: e.database, Files: e.files()} }
+func (e *Engine) planner() planner.Env {
+	open := func(ctx context.Context) (*duck.DB, error) {
+		db, err := e.database(ctx)
+		if err != nil {
+			return nil, &dag.Failure{Kind: dag.Errored, Message: err.Error()}
+		}
+		return db, nil
+	}
+	return planner.Env{DB: open, Files: e.files()}
+}
 
 // Plan plans the next round of a job. A mistake in the job is a Fatal failure
 // that is also a job.Problem, or job.Problems.
@@ -69,7 +79,7 @@ func (e *Engine) commitSpec(program []byte) (spec planner.CommitSpec, err error)
 		return spec, fmt.Errorf("read the program of a commit: %w", err)
 	}
 	if spec.Target == nil {
-		return spec, fatal("the program of a commit names no destination")
+		return spec, dag.Fatalf("the program of a commit names no destination")
 	}
 	return spec, e.unusable
 }

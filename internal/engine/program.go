@@ -49,7 +49,7 @@ func Load(program []byte) (*Program, error) {
 		nodes[i] = p.root
 	}
 	if p.root == nil {
-		return nil, fatal("the program of a stage is empty")
+		return nil, dag.Fatalf("the program of a stage is empty")
 	}
 	if p.sink.Kind == plan.Write {
 		return p, bus.Unmarshal(p.sink.Spec, &p.commit)

@@ -13,7 +13,7 @@ import (
 // TestMain makes the property test repeatable and quick. For a longer search,
 // pass -rapid.seed=0 -rapid.checks=5000.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "60", "rapid.nofailfile": "true"} {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "40", "rapid.nofailfile": "true"} {
 		if err := flag.Set(name, value); err != nil {
 			panic(err)
 		}

@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/sluice/sluice/bus"
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/engine/read"
 	"github.com/sluice/sluice/internal/plan"
@@ -38,7 +39,7 @@ func (e *Engine) Run(ctx context.Context, program *Program, t Task) (Result, err
 		return Result{}, e.unusable
 	}
 	if t.Partition < 0 || t.Partition >= program.root.Partitions {
-		return Result{}, fatal("the stage has no partition %d", t.Partition)
+		return Result{}, dag.Fatalf("the stage has no partition %d", t.Partition)
 	}
 	a := attempt{Engine: e, program: program, task: t}
 	root := program.root.partition(t.Partition)

@@ -135,7 +135,7 @@ func (s *statement) leaf(ctx context.Context, p part) (string, error) {
 		p = part{p.inputs[0], p.span}
 	case plan.Function:
 	default:
-		return "", fatal("a node of kind %d has no rows", p.Kind)
+		return "", dag.Fatalf("a node of kind %d has no rows", p.Kind)
 	}
 	files, err := s.materialise(ctx, p)
 	return block.Scan(p.Columns, files), err

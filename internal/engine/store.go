@@ -10,9 +10,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine/block"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/engine/function"
@@ -21,7 +20,12 @@ import (
 
 // pieceFormat is quick to write and read. A piece is read about once, so
 // compressing it would cost more than it saves.
-const pieceFormat = "FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0"
+func (a *attempt) pieceFormat() string {
+	return "FORMAT parquet, COMPRESSION uncompressed, DICTIONARY_SIZE_LIMIT 0, ROW_GROUP_SIZE " +
+		strconv.Itoa(cmp.Or(a.program.sink.GroupRows, defaultGroupRows))
+}
+
+const defaultGroupRows = 16384
 
 // store writes a part's rows as the task's block.
 func (a *attempt) store(ctx context.Context, p part) (err error) {
@@ -46,7 +50,7 @@ func (a *attempt) store(ctx context.Context, p part) (err error) {
 func (a *attempt) storeWhole(ctx context.Context, p part) error {
 	path := filepath.Join(a.task.Dir, "rows.parquet")
 	var rows int64
-	if source := p.source(); source.Kind == plan.Function {
+	if source := p.source(); source.Kind == plan.Function && slices.Equal(source.Columns, a.program.sink.Columns) {
 		counts, err := a.call(ctx, source, function.Output{Path: path})
 		if rows = counts.Rows; err != nil {
 			return err
@@ -68,34 +72,34 @@ func (a *attempt) storeWhole(ctx context.Context, p part) error {
 
 // copyTo writes columns of a part to one piece.
 func (a *attempt) copyTo(ctx context.Context, p part, columns []duck.Column, path string) (rows int64, err error) {
-	err = a.execute(ctx, p, func(db *duck.DB, query string) (err error) {
+	err = a.execute(ctx, p, func(_ *duck.DB, query string) (err error) {
 		if list := block.Encode(columns); list != block.List(p.Columns, nil) {
 			query = "SELECT " + list + " FROM (" + query + ")"
 		}
-		rows, err = writePiece(ctx, db, query, path)
+		rows, err = a.writePiece(ctx, query, path)
 		return err
 	})
 	return rows, err
 }
 
-func writePiece(ctx context.Context, db *duck.DB, query, path string) (rows int64, err error) {
-	outcome, err := db.ExecContext(ctx, "COPY ("+query+") TO "+duck.String(path)+" ("+pieceFormat+", USE_TMP_FILE false)")
+func (a *attempt) writePiece(ctx context.Context, query, path string) (rows int64, err error) {
+	outcome, err := a.db.ExecContext(ctx, "COPY ("+query+") TO "+duck.String(path)+" ("+a.pieceFormat()+", USE_TMP_FILE false)")
 	if err != nil {
 		return 0, err
 	}
 	return outcome.RowsAffected()
 }
 
-// materialise gives pieces that hold a part's rows, and perhaps more columns.
+// materialise gives pieces that hold a part's rows, with just its columns.
 func (a *attempt) materialise(ctx context.Context, p part) ([]string, error) {
-	if p.span.Len() == 1 {
+	if p.span.Len() == 1 && slices.Equal(p.source().Columns, p.Columns) {
 		p = p.source()
 	}
 	if p.Kind == plan.Stored {
 		return a.pieces(p), nil
 	}
 	if err := block.Check(p.Columns); err != nil {
-		return nil, fatal("%v", err)
+		return nil, dag.Fatalf("%v", err)
 	}
 	path, err := a.keep(p, func(path string) (err error) {
 		if p.Kind == plan.Function && p.span.Len() == 1 {
@@ -126,9 +130,9 @@ func (a *attempt) storeBuckets(ctx context.Context, p part) error {
 	var files []Piece
 	err := a.execute(ctx, p, func(db *duck.DB, query string) (err error) {
 		files, err = writtenFiles(ctx, db, fmt.Sprintf(
-			`WITH written AS (COPY (SELECT %s, CAST(%s AS INTEGER) AS %s FROM (%s)) TO %s (%s, PARTITION_BY (%s), RETURN_STATS)) `+
-				`SELECT filename, "count" FROM written`,
-			block.Encode(sink.Columns), bucket, bucketColumn, query, duck.String(a.task.Dir), pieceFormat, bucketColumn))
+			`WITH written AS (COPY (SELECT %s, CAST(%s AS INTEGER) AS %s FROM (%s)) TO %s (%s, PARTITION_BY (%[3]s), `+
+				`HIVE_FILE_PATTERN false, RETURN_STATS)) SELECT filename, "count", map_values(partition_keys)[1] FROM written`,
+			block.Encode(sink.Columns), bucket, bucketColumn, query, duck.String(a.task.Dir), a.pieceFormat()))
 		return err
 	})
 	if err == nil {
@@ -150,11 +154,7 @@ func writtenFiles(ctx context.Context, db *duck.DB, statement string) (files []P
 	defer func() { err = errors.Join(err, rows.Err(), rows.Close()) }()
 	for rows.Next() {
 		var file Piece
-		if err := rows.Scan(&file.Path, &file.Rows); err != nil {
-			return nil, err
-		}
-		_, bucket, _ := strings.Cut(filepath.Base(filepath.Dir(file.Path)), "=")
-		if file.Bucket, err = strconv.Atoi(bucket); err != nil {
+		if err := rows.Scan(&file.Path, &file.Rows, &file.Bucket); err != nil {
 			return nil, err
 		}
 		files = append(files, file)
@@ -175,8 +175,8 @@ func (a *attempt) onePerBucket(ctx context.Context, files []Piece) (pieces []Pie
 			paths = append(paths, files[0].Path)
 		}
 		if len(paths) > 1 {
-			piece.Path = filepath.Join(filepath.Dir(piece.Path), "joined.parquet")
-			piece.Rows, err = writePiece(ctx, a.db, "FROM "+block.Files(paths), piece.Path)
+			piece.Path = filepath.Join(a.task.Dir, fmt.Sprintf("joined_%d.parquet", piece.Bucket))
+			piece.Rows, err = a.writePiece(ctx, "FROM "+block.Files(paths), piece.Path)
 			for _, path := range paths {
 				err = errors.Join(err, os.Remove(path))
 			}
@@ -187,44 +187,4 @@ func (a *attempt) onePerBucket(ctx context.Context, files []Piece) (pieces []Pie
 		pieces = append(pieces, piece)
 	}
 	return pieces, nil
-}
-
-// spillInterval is how often the spill folder is measured. DuckDB keeps no
-// count, and frees the files when a statement ends.
-const spillInterval = 50 * time.Millisecond
-
-// watchSpill notes the most that lies in the spill folder until stop is called.
-func (a *attempt) watchSpill() (stop func()) {
-	var mutex sync.Mutex
-	var timer *time.Timer
-	var peak int64
-	dir := a.spillDir()
-	mutex.Lock()
-	defer mutex.Unlock()
-	timer = time.AfterFunc(spillInterval, func() {
-		size := folderSize(dir)
-		mutex.Lock()
-		defer mutex.Unlock()
-		if peak = max(peak, size); timer != nil {
-			timer.Reset(spillInterval)
-		}
-	})
-	return func() {
-		mutex.Lock()
-		defer mutex.Unlock()
-		timer.Stop()
-		timer = nil
-		a.result.Metrics.Spilled += peak
-	}
-}
-
-// folderSize adds up the files that are there to be seen.
-func folderSize(dir string) (size int64) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil {
-			size += info.Size()
-		}
-	}
-	return size
 }

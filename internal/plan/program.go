@@ -117,6 +117,8 @@ type Sink struct {
 	// the SQL expression that picks one for a row; without it they take turns.
 	Buckets int    `json:",omitempty"`
 	Bucket  string `json:",omitempty"`
+	// GroupRows is the number of rows in each row group of a block's pieces.
+	GroupRows int `json:",omitempty"`
 	// Large says that JSON may be too much, and must be measured as it is made.
 	Large bool `json:",omitempty"`
 	// Checkpoint asks for a block to be kept in durable storage.

@@ -30,6 +30,7 @@ type DB struct {
 func Open(ctx context.Context, memory int64, spill string) (*DB, error) {
 	settings := url.Values{
 		"threads":                      {"1"},
+		"async_threads":                {"0"},
 		"memory_limit":                 {strconv.FormatInt(memory, 10) + "B"},
 		"temp_directory":               {spill},
 		"autoinstall_known_extensions": {"false"},
@@ -85,6 +86,8 @@ func Cause(err error) string {
 	message, _, _ := strings.Cut(err.Error(), "\n\nLINE ")
 	var cause *duckdb.Error
 	if errors.As(err, &cause) {
+		message, _, _ = strings.Cut(message, "\n\tCandidate functions:")
+		message = strings.ReplaceAll(message, "\n", " ")
 		if kind, _, ok := strings.Cut(cause.Msg, " Error: "); ok {
 			message = strings.Replace(message, kind+" Error: ", "", 1)
 		}

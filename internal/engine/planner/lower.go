@@ -77,15 +77,19 @@ func (r *round) lowerStep(s *step) error {
 		return nil
 	}
 	rel = r.finish(s, rel)
-	if s.Cache || s.Checkpoint || s.awaited || r.shared(s) && !rel.cheap() {
+	// A task that is given up counts as empty, so it may hold nothing else.
+	run, _ := s.op.(*running)
+	tolerant := run != nil && run.Continue
+	if s.Cache || s.Checkpoint || s.awaited || tolerant || r.shared(s) && !rel.cheap() {
 		st := newStage(s, rel, plan.Sink{Kind: plan.Block, Columns: rel.columns, Buckets: 1, Checkpoint: s.Checkpoint})
 		if s.awaited {
 			r.await(s, st)
 		}
 		rel = st.deal(s, rel.partitions)
-	} else if run, ok := s.Op.(*job.Run); ok && run.Continue {
-		// A task that is given up counts as empty, so it may hold nothing else.
-		rel = cut(s, rel)
+	}
+	if tolerant {
+		// What was made without the failed tasks' rows answers no other job.
+		rel = rel.salted(r.submission.Scope)
 	}
 	s.rel = rel
 	return nil

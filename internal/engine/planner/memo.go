@@ -52,6 +52,8 @@ type input struct {
 	Exact, Surveyed bool
 	// Listings counts the tables that were given up.
 	Listings int
+	// Follows lists the writes that were committed before the first listing.
+	Follows []string
 	// Assumed holds the columns that later steps expect of a table without any.
 	Assumed []dag.Column
 }
@@ -144,7 +146,7 @@ func (m *memo) doubt(failure *dag.Failure) error {
 }
 
 func (in *input) relist(exact bool) {
-	*in = input{Exact: in.Exact || exact, Listings: in.Listings + 1}
+	*in = input{Exact: in.Exact || exact, Listings: in.Listings + 1, Follows: in.Follows}
 }
 
 func put[K comparable, V any](m *map[K]V, key K, value V) {

@@ -15,8 +15,6 @@ package planner
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/sluice/sluice/bus"
@@ -29,7 +27,7 @@ import (
 
 // Env is what a worker lends to the planner.
 type Env struct {
-	// DB opens the database if need be.
+	// DB opens the database if need be. Its errors are failures that are not Fatal.
 	DB func(context.Context) (*duck.DB, error)
 	// Files lacks only its DB.
 	Files read.Env
@@ -63,11 +61,11 @@ type round struct {
 func Plan(ctx context.Context, env Env, planning *dag.Planning) (*dag.Plan, error) {
 	var submission job.Submission
 	if err := bus.Unmarshal(planning.Spec, &submission); err != nil {
-		return nil, fatal(fmt.Errorf("read the submission: %w", err))
+		return nil, dag.Fatalf("read the submission: %w", err)
 	}
 	m, err := recall(planning)
 	if err != nil {
-		return nil, fatal(err)
+		return nil, dag.Fatalf("%w", err)
 	}
 	r, err := newRound(env, submission, planning.Cluster, m)
 	if err != nil {
@@ -102,7 +100,7 @@ func (r *round) run(ctx context.Context) error {
 		return err
 	}
 	if len(r.memo.Done)+len(r.memo.Commits) == done {
-		return fatal(errors.New("the job waits for nothing that it can compute"))
+		return dag.Fatalf("the job waits for nothing that it can compute")
 	}
 	// What a read waited for is done, so its files can now be listed.
 	return r.run(ctx)
@@ -135,5 +133,3 @@ func (r *round) summary() dag.Summary {
 	summary.Hosts = slices.Compact(summary.Hosts)
 	return summary
 }
-
-func fatal(err error) error { return &dag.Failure{Kind: dag.Fatal, Message: err.Error()} }

@@ -2,12 +2,17 @@ package planner
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/confine"
 	"github.com/sluice/sluice/internal/engine/block"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/engine/read"
@@ -42,6 +47,9 @@ func (r *round) analyseRead(ctx context.Context, s *step, op *job.Read) (_ opera
 		if rd.Table, err = rd.list(ctx, r, s); err != nil {
 			return nil, err
 		}
+		if rd.Listings == 0 {
+			rd.Follows = slices.Sorted(maps.Keys(r.memo.Commits))
+		}
 	}
 	if rd.Exact && !rd.Surveyed {
 		if err := rd.survey(r, s); err != nil {
@@ -73,8 +81,11 @@ func (rd *reading) list(ctx context.Context, r *round, s *step) (*read.Table, er
 	if err == nil && onHosts {
 		table, err = read.Merge(&rd.spec, []*read.Table{table})
 	}
-	if err != nil && r.estimating && (elsewhere || s.late) {
+	switch _, judged := errors.AsType[*dag.Failure](err); {
+	case err != nil && r.estimating && (elsewhere || s.late):
 		return nil, errWaiting
+	case err != nil && !judged && !errors.Is(err, confine.ErrRefused):
+		return nil, &dag.Failure{Kind: dag.Errored, Message: duck.Cause(err)}
 	}
 	return table, err
 }
@@ -136,7 +147,7 @@ func (rd *reading) scan(r *round, s *step, kind plan.Kind, columns []duck.Column
 	}
 	rel := newRelation(s, op, len(splits), columns, nil, spec, splits)
 	rel.size = sizeOf(rd.Table.Schema.Columns, dag.Size{Rows: rd.Table.Rows, Bytes: rd.Table.Bytes})
-	rel.parsed = spec.Schema.Format != job.Parquet && spec.Schema.Format != job.Files
+	rel.parsed = spec.Schema.Parsed()
 	if slices.ContainsFunc(splits, func(split read.Split) bool { return split.Host != "" }) {
 		for _, split := range splits {
 			rel.hosts = append(rel.hosts, split.Host)
@@ -152,6 +163,9 @@ func (rd *reading) scan(r *round, s *step, kind plan.Kind, columns []duck.Column
 func (rd *reading) lower(r *round, s *step, _ []*relation) (*relation, error) {
 	if rd.Assumed != nil {
 		return nothing(s), nil
+	}
+	if err := rd.checkOvertaken(r); err != nil {
+		return nil, err
 	}
 	need, columns := read.Need{All: s.want.rest}, s.kept()
 	if need.All {
@@ -185,6 +199,24 @@ func (rd *reading) lower(r *round, s *step, _ []*relation) (*relation, error) {
 		rel = rel.noted(s, fmt.Sprintf("reads %d of %d columns (%s)", len(columns), len(s.columns), names(columns)))
 	}
 	return project(s, rel, s.kept()), nil
+}
+
+// checkOvertaken refuses to start over on files that the job itself has written
+// since: the step would read the job's output in the place of its input.
+func (rd *reading) checkOvertaken(r *round) error {
+	if rd.Listings == 0 {
+		return nil
+	}
+	for _, id := range slices.Sorted(maps.Keys(r.memo.Commits)) {
+		written, err := r.env.Files.Paths.Resolve(r.memo.Commits[id].Path)
+		overtaken := err == nil && !slices.Contains(rd.Follows, id) && slices.ContainsFunc(rd.Table.Files, func(f read.File) bool {
+			return f.Target == written || strings.HasPrefix(f.Target, written+string(filepath.Separator))
+		})
+		if overtaken {
+			return fmt.Errorf("step %q changed these files while they were still needed: order the two with `after`", id)
+		}
+	}
+	return nil
 }
 
 var rejectColumns = []duck.Column{

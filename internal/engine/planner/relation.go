@@ -85,6 +85,9 @@ type stage struct {
 
 func newStage(s *step, from *relation, sink plan.Sink, identity ...any) *stage {
 	sink.Origin = s.origin()
+	if sink.Kind == plan.Block {
+		sink.GroupRows = from.groupRows()
+	}
 	return &stage{key: plan.Fingerprint(from.key, sink, identity), from: from, sink: sink, private: from.private}
 }
 

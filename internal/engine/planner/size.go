@@ -69,6 +69,12 @@ func (rel *relation) width() float64 {
 
 func (rel *relation) bytes() float64 { return rel.size.rows * rel.width() }
 
+// groupRows gives the rows of a row group that stays in the processor's cache,
+// in DuckDB's vectors of 2048.
+func (rel *relation) groupRows() int {
+	return 2048 * int(min(max((1<<20)/rel.width()/2048, 1), 60))
+}
+
 func (r *round) small(rel *relation) bool {
 	return rel.size.bounded && rel.bytes() <= min(smallBytes, r.taskBytes())
 }
