@@ -31,7 +31,7 @@ func Serve(ctx context.Context, b *bus.Bus, ln net.Listener, o listener.Options)
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
 	mux.Handle("GET /{$}", http.RedirectHandler("/metrics", http.StatusFound))
-	return serve.Beside(ctx, hub, ln, mux)
+	return serve.Beside(ctx, hub.Run, ln, mux)
 }
 
 // other is the label of a value that this release does not know.

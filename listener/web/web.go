@@ -71,16 +71,16 @@ func Serve(ctx context.Context, b *bus.Bus, ln net.Listener, o Options) error {
 	if err := closeIfExposed(ln, o.Token); err != nil {
 		return err
 	}
-	s := &server{bus: b, index: newIndex(b), history: history.NewCache(b)}
+	s := &server{bus: b, index: newIndex(b), history: history.NewCache(b), activity: newActivity()}
 	defer s.history.Close()
-	return serve.Beside(ctx, listener.New(b, o.Hub, &s.activity), ln, guard(o.Token, s.routes()))
+	return serve.Beside(ctx, func(ctx context.Context) error { return s.activity.collect(ctx, b, o.Hub) }, ln, guard(o.Token, s.routes()))
 }
 
 type server struct {
 	bus      *bus.Bus
 	index    *index
 	history  *history.Cache
-	activity activity
+	activity *activity
 }
 
 func (s *server) routes() http.Handler {
@@ -88,6 +88,7 @@ func (s *server) routes() http.Handler {
 	mux.Handle("GET /assets/{file}", http.FileServerFS(assets))
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, "assets/index.html") })
 	mux.Handle("GET /api/cluster", answer(s.cluster))
+	mux.Handle("GET /api/scheduler", answer(s.scheduler))
 	mux.Handle("GET /api/jobs", answer(s.jobs))
 	mux.Handle("GET /api/jobs/{job}", answerJob(s, s.job))
 	mux.Handle("GET /api/jobs/{job}/stages/{stage}", answerJob(s, s.stage))

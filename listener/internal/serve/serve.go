@@ -9,12 +9,10 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/sluice/sluice/listener"
 )
 
 // Beside serves until ctx ends, or the server or the hub fails, and closes ln.
-func Beside(ctx context.Context, hub *listener.Hub, ln net.Listener, handler http.Handler) error {
+func Beside(ctx context.Context, runHub func(context.Context) error, ln net.Listener, handler http.Handler) error {
 	group, ctx := errgroup.WithContext(ctx)
 	server := &http.Server{
 		Handler:           handler,
@@ -23,7 +21,7 @@ func Beside(ctx context.Context, hub *listener.Hub, ln net.Listener, handler htt
 		WriteTimeout:      time.Minute,
 		IdleTimeout:       2 * time.Minute,
 	}
-	group.Go(func() error { return hub.Run(ctx) })
+	group.Go(func() error { return runHub(ctx) })
 	group.Go(func() error {
 		<-ctx.Done()
 		return server.Close() // requests only read, so none is worth waiting for

@@ -83,7 +83,7 @@ function clusterState() {
 
 async function followCluster() {
   for (;;) {
-    cluster = await get('api/cluster').catch((error) => ({ offline: true, problem: error.message }));
+    cluster = await get('api/scheduler').catch((error) => ({ offline: true, problem: error.message }));
     drawBar();
     await pause(2 * refreshEvery);
   }
