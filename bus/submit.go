@@ -21,6 +21,7 @@ const (
 	// is unquoted, which is how a header can carry a line break.
 	paramHeader = "Sluice-Param"
 	retryHeader = "Sluice-Retry-Of"
+	filesHeader = "Sluice-Files"
 	// ownIDPrefix marks a Nats-Msg-Id that only protects Submit's own retries.
 	ownIDPrefix = "sluice-once-"
 
@@ -37,6 +38,8 @@ type Submission struct {
 	ID string
 	// RetryOf is the first job of those that this one repeats.
 	RetryOf dag.JobID
+	// Files names the manifest of the files that were shipped, if any were.
+	Files string
 }
 
 // Submit stores a submission and returns the id of its job. No scheduler has to
@@ -52,6 +55,9 @@ func (b *Bus) Submit(ctx context.Context, s Submission) (dag.JobID, error) {
 	}
 	if s.RetryOf != 0 {
 		msg.Header.Set(retryHeader, jobToken(s.RetryOf))
+	}
+	if s.Files != "" {
+		msg.Header.Set(filesHeader, s.Files)
 	}
 	if s.ID == "" {
 		s.ID = ownIDPrefix + rand.Text()
@@ -94,7 +100,7 @@ func (b *Bus) request(ctx context.Context, what string, msg *nats.Msg) (seq uint
 // ReadSubmission takes a submission from a message. It keeps the document even
 // if a header is wrong.
 func ReadSubmission(header nats.Header, body []byte) (Submission, error) {
-	s := Submission{Document: body}
+	s := Submission{Document: body, Files: header.Get(filesHeader)}
 	if id := header.Get(jetstream.MsgIDHeader); !strings.HasPrefix(id, ownIDPrefix) {
 		s.ID = id
 	}

@@ -2,6 +2,7 @@
 package client
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -11,6 +12,8 @@ import (
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/config"
+	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/ship"
 )
 
 type (
@@ -38,6 +41,9 @@ type Job struct {
 	// Key, if set, makes it harmless to submit again within two minutes: the id of
 	// the first job is returned.
 	Key string
+	// NoShipping leaves workers to find the `files` of steps in their own working
+	// directory. Otherwise they are shipped from this process's.
+	NoShipping bool
 }
 
 // JobError is the error of a job that ended without succeeding.
@@ -93,7 +99,23 @@ func (c *Client) Close() { c.bus.Close() }
 // Submit returns once the job is on disk. It is kept while no scheduler runs. A
 // document that is not valid makes a job that fails.
 func (c *Client) Submit(ctx context.Context, job Job) (ID, error) {
-	return c.bus.Submit(ctx, bus.Submission{Document: job.Document, Params: job.Params, ID: job.Key})
+	files, err := c.ship(ctx, job)
+	if err != nil {
+		return 0, err
+	}
+	return c.bus.Submit(ctx, bus.Submission{Document: job.Document, Params: job.Params, ID: job.Key, Files: files})
+}
+
+func (c *Client) ship(ctx context.Context, j Job) (string, error) {
+	// Most documents are spared a second parsing.
+	if j.NoShipping || !bytes.Contains(j.Document, []byte("files")) {
+		return "", nil
+	}
+	parsed, err := job.Parse(j.Document, j.Params)
+	if err != nil {
+		return "", nil //nolint:nilerr // The scheduler fails the job with the same error.
+	}
+	return ship.Send(ctx, c.bus, parsed)
 }
 
 // Run is Submit and then Wait.

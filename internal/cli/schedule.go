@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/render"
+	"github.com/sluice/sluice/internal/ship"
 )
 
 const scheduleTime = "Mon 2006-01-02 15:04:05 MST"
@@ -21,7 +22,12 @@ func scheduleCommand() *cobra.Command {
 	cmd.AddCommand(scheduleAddCommand(), scheduleListCommand(), &cobra.Command{
 		Use: "rm NAME", Short: "Remove a schedule; a run that has started goes on", Example: "  sluice schedule rm nightly", Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return connected(cmd, func(s session) error { return s.Bus().RemoveSchedule(cmd.Context(), args[0]) })
+			return connected(cmd, func(s session) error {
+				if err := s.Bus().RemoveSchedule(cmd.Context(), args[0]); err != nil {
+					return err
+				}
+				return ship.KeepScheduled(cmd.Context(), s.Bus())
+			})
 		},
 	})
 	return cmd
@@ -33,7 +39,7 @@ func scheduleAddCommand() *cobra.Command {
 		Short: "Add a schedule, or replace the one of that name",
 		Long: `Add a schedule, or replace the one of that name.
 
-The job is stored as it is now. If it declares the parameter scheduled_at (UTC) or
+The job and its files are stored as they are now. If it declares the parameter scheduled_at (UTC) or
 scheduled_date (in the schedule's zone), each run gets its own. Of the runs missed
 during downtime, only the latest is made up for.`,
 		Example: "  sluice schedule add nightly load.yaml --cron '0 2 * * *' --tz Europe/Berlin",
@@ -60,8 +66,7 @@ during downtime, only the latest is made up for.`,
 			return app.Usage(err)
 		}
 		return connected(cmd, func(s session) error {
-			schedule.Submission = bus.Submission{Document: doc.Document, Params: doc.Params}
-			if err := s.Bus().PutSchedule(cmd.Context(), schedule); err != nil {
+			if err := s.putSchedule(schedule, doc); err != nil {
 				return err
 			}
 			fmt.Fprintf(s.stderr, "Schedule %s first runs on %s.\n", schedule.Name, first.Format(scheduleTime))
@@ -69,6 +74,19 @@ during downtime, only the latest is made up for.`,
 		})
 	}
 	return cmd
+}
+
+func (s session) putSchedule(schedule bus.Schedule, doc document) error {
+	ctx := s.cmd.Context()
+	files, err := ship.Send(ctx, s.Bus(), doc.parsed)
+	if err != nil {
+		return err
+	}
+	schedule.Submission = bus.Submission{Document: doc.Document, Params: doc.Params, Files: files}
+	if err := s.Bus().PutSchedule(ctx, schedule); err != nil {
+		return err
+	}
+	return ship.KeepScheduled(ctx, s.Bus())
 }
 
 type listedSchedule struct {

@@ -106,7 +106,7 @@ var pipeFormatKind = choiceKind(Text, CSV, TSV, JSONL, Parquet)
 
 var operations = []*operation{
 	newOperation(noInput, Read{},
-		newKey("read", "Read files, folders or globs.", pathsKind, func(o *Read, v []string) { o.Paths = v }),
+		newKey("read", "Read files, folders or globs, also in s3:// and object://, or a stream://.", pathsKind, func(o *Read, v []string) { o.Paths = v }),
 		newKey("format", "The files' format. By default it follows the extension.",
 			choiceKind(CSV, TSV, JSONL, JSON, Parquet, Text, Files), func(o *Read, v Format) { o.Format = v }),
 		newKey("columns", "SQL types for some or all columns.", columnsKind, func(o *Read, v []Column) { o.Columns = v }),
@@ -121,6 +121,10 @@ var operations = []*operation{
 		newKey("date_format", "How dates are spelled, such as '%d/%m/%Y'.", settingKind, func(o *Read, v string) { o.DateFormat = v }),
 		newKey("encoding", "The files' character encoding.", settingKind, func(o *Read, v string) { o.Encoding = v }),
 		newKey("hosts", "Hosts that each read their own files, or all.", hostsKind, (*Read).setHosts),
+		newKey("subject", "Read only a stream's messages on this subject, which may have wildcards.", subjectKind, func(o *Read, v string) { o.Subject = v }),
+		newKey("since", "Read a stream from this time, or from so long ago.", momentKind, func(o *Read, v Moment) { o.Since = v }),
+		newKey("until", "Read a stream up to this time, or up to so long ago.", momentKind, func(o *Read, v Moment) { o.Until = v }),
+		newKey("cursor", "Read only what no successful job with this cursor has read of a stream.", cursorKind, func(o *Read, v string) { o.Cursor = v }),
 	),
 	newOperation(noInput, Range{},
 		newKey("range", "Count from 0 to N-1 in column n.", countKind, func(o *Range, v int64) { o.N = v }),
@@ -195,7 +199,7 @@ var operations = []*operation{
 		newKey("by", byDoc, exprsKind, func(o *Query, v SQL) { o.By = v }),
 	),
 	newOperation(needsInput, Write{Mode: ErrorIfExists},
-		newKey("write", "Store the rows in a folder or a file.", pathKind, func(o *Write, v string) { o.Path = v }),
+		newKey("write", "Store the rows in a folder or a file, also in s3:// and object://, or publish them to nats://SUBJECT.", pathKind, func(o *Write, v string) { o.Path = v }),
 		newKey("format", "The format to write. Default: the extension's, or parquet.",
 			choiceKind(CSV, TSV, JSONL, JSON, Parquet, Text), func(o *Write, v Format) { o.Format = v }),
 		newKey("partition_by", "Columns that become key=value folders.", columnNamesKind, func(o *Write, v []string) { o.PartitionBy = v }),

@@ -42,6 +42,10 @@ type Read struct {
 	// Hosts or AllHosts makes each host read its own files.
 	Hosts    []string
 	AllHosts bool
+	// Subject, Since, Until and Cursor narrow a stream.
+	Subject      string
+	Since, Until Moment
+	Cursor       string
 }
 
 // Range counts from zero to N-1 in column n.

@@ -171,6 +171,7 @@ func (p *parser) checkCombination(d *draft) {
 	}
 	switch op := d.Op.(type) {
 	case *Read:
+		p.checkRemote(d, op, refuse)
 		if !has("rejects") {
 			refuse("max_rejects", "needs `rejects`", "add `rejects: PATH`")
 		}

@@ -6,6 +6,8 @@ type Submission struct {
 	Document []byte
 	// Params overrides the document's defaults.
 	Params map[string]string
+	// Files names the manifest of the files that were shipped, if any were.
+	Files string
 	// Scope is unique to the job, across installations and for ever, and holds
 	// only letters, digits and dashes. It goes into the names of staged files and
 	// the keys of result stages.

@@ -38,7 +38,7 @@ func admit(identity string, e bus.Entry) (fact dag.Submitted) {
 		}
 	}()
 	s := e.Submission
-	spec := job.Submission{Document: s.Document, Params: s.Params, Scope: scope(identity, dag.JobID(e.Seq))}
+	spec := job.Submission{Document: s.Document, Params: s.Params, Files: s.Files, Scope: scope(identity, dag.JobID(e.Seq))}
 	if spec.Salt = spec.Scope; s.RetryOf != 0 {
 		spec.Salt = scope(identity, s.RetryOf)
 	}
@@ -68,5 +68,5 @@ func resubmission(encoded []byte) (bus.Submission, error) {
 	}
 	_, id, _ := strings.Cut(spec.Salt, "-")
 	first, err := bus.ParseJobID(id)
-	return bus.Submission{Document: spec.Document, Params: spec.Params, RetryOf: first}, err
+	return bus.Submission{Document: spec.Document, Params: spec.Params, Files: spec.Files, RetryOf: first}, err
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/ship"
 )
 
 // Command is a planned `run` step: plain data, all of which belongs in its
@@ -31,6 +32,8 @@ type Command struct {
 	OKExit     []int
 	// Tolerable is set by on_error: continue.
 	Tolerable bool
+	// Files is for the caller to fill, and to lay out in Process.Dir.
+	Files []ship.File
 }
 
 // Plan prepares a step whose input has these columns, if it has one.

@@ -15,6 +15,11 @@ const maxVariable = 128<<10 - 1
 // credentials for NATS.
 var privatePrefixes = []string{"SLUICE_", "NATS_"}
 
+// awsPrefixes start the variables that hold the worker's credentials for S3, or
+// lead to them. A step's env may set them.
+var awsPrefixes = strings.Fields(`AWS_ACCESS_KEY AWS_SECRET_ AWS_SESSION_TOKEN AWS_SECURITY_TOKEN AWS_PROFILE AWS_DEFAULT_PROFILE
+	AWS_SHARED_CREDENTIALS_FILE AWS_CONFIG_FILE AWS_WEB_IDENTITY_ AWS_ROLE_ AWS_CONTAINER_`)
+
 // Variables that make a shell, the loader or an interpreter run other code, or
 // send its traffic elsewhere. Data must not set them; a step's env may.
 var (
@@ -25,7 +30,7 @@ var (
 		EDITOR VISUAL PAGER LESSOPEN SSH_ASKPASS OPENSSL_CONF SSL_CERT_FILE SSL_CERT_DIR
 		GIT_SSH GIT_SSH_COMMAND GIT_EXEC_PATH GIT_ASKPASS GIT_EXTERNAL_DIFF GIT_PAGER GIT_EDITOR GIT_PROXY_COMMAND
 		HTTP_PROXY HTTPS_PROXY ALL_PROXY http_proxy https_proxy all_proxy`)
-	steeringPrefixes = []string{"LD_", "DYLD_", "BASH_", "PYTHON", "PERL5", "LUA_", "R_PROFILE", "R_LIBS", "XDG_", "GIT_CONFIG"}
+	steeringPrefixes = []string{"LD_", "DYLD_", "BASH_", "PYTHON", "PERL5", "LUA_", "R_PROFILE", "R_LIBS", "XDG_", "GIT_CONFIG", "AWS_"}
 )
 
 func hasPrefix(text string, prefixes []string) bool {
@@ -71,5 +76,5 @@ func (c *Command) environment(p Process) ([]string, error) {
 }
 
 func publicEnvironment() []string {
-	return slices.DeleteFunc(os.Environ(), func(entry string) bool { return hasPrefix(entry, privatePrefixes) })
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool { return hasPrefix(entry, privatePrefixes) || hasPrefix(entry, awsPrefixes) })
 }

@@ -23,6 +23,8 @@ type Process struct {
 	task.Info
 	// Stdin is a file to read, and Stdout one to create. Empty means /dev/null.
 	Stdin, Stdout string
+	// Dir is where the command runs. Empty means the working directory.
+	Dir string
 	// Row holds a value for each of Command.RowColumns: see [RowSelect].
 	Row []string
 }
@@ -41,7 +43,7 @@ func (r *Runner) Close() {
 	}
 }
 
-// Run runs a command in the working directory, and returns when it has ended and
+// Run runs a command, and returns when it has ended and
 // all that it started has been killed. If ctx ends, the error is its cause.
 // Otherwise a command that failed gives a *dag.Failure, and its Stdout is not to
 // be read.
@@ -53,6 +55,9 @@ func (r *Runner) Run(ctx context.Context, c *Command, p Process) error {
 	dir, err := os.Getwd()
 	if err != nil {
 		return err
+	}
+	if env = append(env, "SLUICE_WORKDIR="+dir); p.Dir != "" {
+		dir, env = p.Dir, append(env, "PWD="+p.Dir)
 	}
 	log := &tail{log: cmp.Or(p.Log, io.Discard)}
 	end, err := r.execute(ctx, order{Argv: c.argv(), Env: env, Dir: dir, Stdin: p.Stdin, Stdout: p.Stdout}, log)

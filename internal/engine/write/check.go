@@ -75,17 +75,23 @@ func (t *Target) inspect(destination string) ([]file, error) {
 		return nil, fatalf("cannot write the folder %s: it is a file (to write one file, give it an extension such as .csv)", t.Path)
 	}
 	files, err := listFiles(destination)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case t.merges():
-		return files, t.checkLayout(files)
-	case t.Mode == job.Overwrite:
-		return files, t.checkDisposable(files, ".")
-	case len(files) > 0:
-		return nil, t.exists()
 	}
-	return nil, nil
+	return files, t.admit(files)
+}
+
+// admit says why the files of a destination folder bar the write.
+func (t *Target) admit(files []file) error {
+	switch {
+	case t.merges():
+		return t.checkLayout(files)
+	case t.overwrites():
+		return t.checkDisposable(files, ".")
+	case len(files) > 0:
+		return t.exists()
+	}
+	return nil
 }
 
 func (t *Target) exists() error {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -30,12 +29,8 @@ var errMissing = errors.New("staged files are missing")
 type commit struct {
 	*Target
 	site
-	// receipts are those of the attempts with rows, or else one without.
-	receipts []receipt
-	rows     int64
-	// stamp is when the last file was written. It becomes the modification time
-	// of all, and decides which of two jobs' outputs is newer.
-	stamp time.Time
+	// The winners' stamp becomes the modification time of all their files.
+	winners
 	// work is the claimed folder, if there is one.
 	work string
 
@@ -73,8 +68,8 @@ func (t *Target) newCommit(paths confine.Paths) (*commit, error) {
 	return &commit{Target: t, site: at, patience: lockPatience, exchange: exchange, pause: func() {}}, err
 }
 
-func (c *commit) run(ctx context.Context, payloads [][]byte) (Row, error) {
-	if err := c.readReceipts(payloads); err != nil {
+func (c *commit) run(ctx context.Context, payloads [][]byte) (_ Row, err error) {
+	if c.winners, err = c.readReceipts(payloads); err != nil {
 		return Row{}, err
 	}
 	turn, err := lock(ctx, filepath.Dir(c.destination), c.patience)
@@ -98,33 +93,6 @@ func (c *commit) run(ctx context.Context, payloads [][]byte) (Row, error) {
 		return Row{}, err
 	}
 	return Row{Path: c.Path, Rows: c.rows}, nil
-}
-
-func (c *commit) readReceipts(payloads [][]byte) error {
-	for _, payload := range payloads {
-		if len(payload) == 0 {
-			continue
-		}
-		var r receipt
-		if err := json.Unmarshal(payload, &r); err != nil || !filepath.IsLocal(r.Attempt) || !filepath.IsLocal(r.First) {
-			return fatalf("cannot commit %s: a task's report of its files is damaged", c.Path)
-		}
-		if r.Written.After(c.stamp) {
-			c.stamp = r.Written
-		}
-		c.receipts, c.rows = append(c.receipts, r), c.rows+r.Rows
-	}
-	switch {
-	case len(c.receipts) == 0:
-		return fatalf("nothing was written to %s, as none of its tasks succeeded", c.Path)
-	case c.Single && len(c.receipts) > 1:
-		return fatalf("cannot commit %d partitions to the single file %s", len(c.receipts), c.Path)
-	case c.rows == 0:
-		c.receipts = c.receipts[:1]
-	default:
-		c.receipts = slices.DeleteFunc(c.receipts, func(r receipt) bool { return r.Rows == 0 })
-	}
-	return nil
 }
 
 func (c *commit) publish() error {

@@ -18,6 +18,8 @@ import (
 type record struct {
 	Write string `json:"write"`
 	Rows  int64  `json:"rows"`
+	// At orders the writes to a bucket, in Unix nanoseconds.
+	At int64 `json:"at,omitempty"`
 }
 
 const (
@@ -39,12 +41,21 @@ func (t *Target) recorded(destination string) (*Row, error) {
 			return nil, err
 		}
 	}
-	for _, r := range parseRecords(text) {
+	return t.rowIn(parseRecords(text)), nil
+}
+
+func (t *Target) rowIn(records []record) *Row {
+	for _, r := range records {
 		if r.Write == t.Lineage {
-			return &Row{Path: t.Path, Rows: r.Rows}, nil
+			return &Row{Path: t.Path, Rows: r.Rows}
 		}
 	}
-	return nil, nil
+	return nil
+}
+
+// withRecord adds a record, and drops the oldest beyond the limit.
+func withRecord(records []record, r record) []record {
+	return append(records[max(0, len(records)+1-maxRecords):], r)
 }
 
 func readMarker(folder string) ([]byte, error) {
@@ -90,7 +101,7 @@ func (c *commit) writeMarker(folder string) error {
 			records = append(records, r)
 		}
 	}
-	records = append(records[max(0, len(records)+1-maxRecords):], record{c.Lineage, c.rows})
+	records = withRecord(records, record{Write: c.Lineage, Rows: c.rows})
 	next := filepath.Join(c.work, "marker")
 	if err := cmp.Or(os.WriteFile(next, formatRecords(records...), 0o666), syncPath(next)); err != nil {
 		return err
@@ -99,5 +110,5 @@ func (c *commit) writeMarker(folder string) error {
 }
 
 func (c *commit) recordOnFile(path string) {
-	_ = unix.Setxattr(path, recordAttribute, formatRecords(record{c.Lineage, c.rows}), 0) // See recorded.
+	_ = unix.Setxattr(path, recordAttribute, formatRecords(record{Write: c.Lineage, Rows: c.rows}), 0) // See recorded.
 }

@@ -134,26 +134,40 @@ func execute(ctx context.Context, db *duck.DB, statement string) (int64, error) 
 
 // seal gives the files their final names, flushes them, and counts them in r.
 func (t *Target) seal(folder string, partition int, r *receipt) error {
-	files, err := listFiles(folder)
+	parts, err := t.nameParts(folder, partition, r)
 	if err != nil {
 		return err
+	}
+	for _, part := range parts {
+		if err := syncPath(filepath.Join(folder, part.path)); err != nil {
+			return err
+		}
+	}
+	open := filepath.Dir(folder)
+	staging := filepath.Dir(open)
+	return cmp.Or(syncFolders(folder), syncPath(open), syncPath(staging), syncPath(filepath.Dir(staging)))
+}
+
+// nameParts gives the files their final names, and counts them in r.
+func (t *Target) nameParts(folder string, partition int, r *receipt) ([]file, error) {
+	files, err := listFiles(folder)
+	if err != nil {
+		return nil, err
 	}
 	// DuckDB numbers a folder's files without padding.
 	slices.SortStableFunc(files, func(a, b file) int { return len(a.Name()) - len(b.Name()) })
 	count := map[string]int{}
-	for _, f := range files {
+	for i, f := range files {
 		path := filepath.Join(f.folder(), t.partName(partition, count[f.folder()]))
 		count[f.folder()]++
-		final := filepath.Join(folder, path)
-		if err := cmp.Or(rename(filepath.Join(folder, f.path), final), syncPath(final)); err != nil {
-			return err
+		files[i].path = path
+		if err := rename(filepath.Join(folder, f.path), filepath.Join(folder, path)); err != nil {
+			return nil, err
 		}
 		r.Files, r.Bytes, r.First = r.Files+1, r.Bytes+f.Size(), cmp.Or(r.First, path)
 		if f.ModTime().After(r.Written) {
 			r.Written = f.ModTime()
 		}
 	}
-	open := filepath.Dir(folder)
-	staging := filepath.Dir(open)
-	return cmp.Or(syncFolders(folder), syncPath(open), syncPath(staging), syncPath(filepath.Dir(staging)))
+	return files, nil
 }

@@ -14,6 +14,8 @@
 // retry finds where the last attempt stopped, and an attempt that was given up
 // for dead can do nothing when it wakes.
 //
+// Buckets and subjects have no rename: see inBucket and onSubject.
+//
 // Errors name the destination; the caller adds the step.
 package write
 
@@ -22,6 +24,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -31,6 +34,7 @@ import (
 	"github.com/sluice/sluice/internal/confine"
 	"github.com/sluice/sluice/internal/engine/sqltype"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/remote"
 )
 
 // Columns describes [Row].
@@ -70,16 +74,19 @@ type Target struct {
 // touches no file: call Check too.
 func Plan(step *job.Step, columns []dag.Column, of job.Submission) (*Target, error) {
 	op := step.Op.(*job.Write)
-	if scheme, _, ok := strings.Cut(op.Path, "://"); ok {
-		return nil, fatalf("cannot write to %s: %s:// is not supported, only local paths are", op.Path, scheme)
+	name, err := fileName(op)
+	if err != nil {
+		return nil, err
 	}
 	lineage := sha256.Sum256(fmt.Appendf(nil, "%q %q", cmp.Or(of.Salt, of.Scope), step.ID))
 	scope := sha256.Sum256([]byte(of.Scope))
 	t := &Target{Lineage: hex.EncodeToString(lineage[:8]), Path: op.Path, Mode: op.Mode, Columns: columns}
 	t.ID = t.Lineage + hex.EncodeToString(scope[:4])
-	format, compression := kindOf(op.Path)
+	format, compression := kindOf(name)
 	t.Single = format != ""
 	switch {
+	case isSubject(op.Path):
+		format = job.JSONL
 	case op.Format != "":
 		format = op.Format
 	case format == "":
@@ -102,6 +109,31 @@ func Plan(step *job.Step, columns []dag.Column, of job.Submission) (*Target, err
 	}
 	t.Encoding, t.Encoding.Compression = encoding, compression
 	return t, nil
+}
+
+func isSubject(path string) bool {
+	at, _ := remote.Parse(path)
+	return at.Scheme == remote.Subject
+}
+
+// fileName gives the part of a destination whose extension counts.
+func fileName(op *job.Write) (string, error) {
+	at, ok := remote.Parse(op.Path)
+	switch key := strings.TrimSuffix(at.Key, "/"); {
+	case !ok:
+		return op.Path, nil
+	case at.InBucket() && at.Key != "" && (!fs.ValidPath(key) || key == "."):
+		return "", fatalf("cannot write to %s: no part of a key may be empty, . or ..", op.Path)
+	case at.InBucket():
+		return at.Key, nil
+	case at.Scheme == remote.Stream:
+		return "", fatalf("cannot write to %s: write to one of its subjects, with nats://SUBJECT", op.Path)
+	case at.Scheme != remote.Subject:
+		return "", fatalf("cannot write to %s: %s:// is not supported; use a local path, s3://, object:// or nats://", op.Path, at.Scheme)
+	case op.Format != "" && op.Format != job.JSON && op.Format != job.JSONL, len(op.PartitionBy) > 0, op.Mode == job.Overwrite:
+		return "", fatalf("%s takes a JSON message for each row: remove `format`, `partition_by` and `mode`", op.Path)
+	}
+	return "", nil
 }
 
 func (t *Target) partitionBy(keys []string) error {
@@ -131,6 +163,8 @@ func (t *Target) partitionBy(keys []string) error {
 func (t *Target) stored() []dag.Column {
 	return slices.DeleteFunc(slices.Clone(t.Columns), func(c dag.Column) bool { return slices.Contains(t.PartitionBy, c.Name) })
 }
+
+func (t *Target) overwrites() bool { return t.Mode == job.Overwrite }
 
 // merges reports whether the write leaves some of an existing folder in place.
 func (t *Target) merges() bool {

@@ -1,0 +1,174 @@
+package remote
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/sluice/sluice/bus"
+	"github.com/sluice/sluice/dag"
+)
+
+// Selection says which messages of a stream a job wants.
+type Selection struct {
+	Stream string
+	// Subject may have wildcards, or be empty.
+	Subject string
+	// Since is inclusive and Until is not. Either may be zero.
+	Since, Until time.Time
+	// Cursor, if set, is claimed for Reader, unless that is empty.
+	Cursor string
+	Reader bus.CursorReader
+}
+
+// Range is the messages on a subject from one sequence up to another. It is
+// plain data, which is equal only for the same messages.
+type Range struct {
+	Stream string
+	// Created tells the stream from another of its name, in Unix nanoseconds.
+	Created  int64
+	Subject  string
+	From, To uint64
+	// Removed counts the messages that the stream had lost, anywhere.
+	Removed uint64
+	// Spacing is the stream's mean number of bytes per sequence, at least one.
+	Spacing int64
+	// Advance is how to move the cursor once the range is read, if there is one.
+	Advance *dag.Advance `json:"-"`
+}
+
+// Location names the stream.
+func (r Range) Location() Location { return Location{Scheme: Stream, Name: r.Stream} }
+
+// Select fixes the range of a selection.
+func (s *Stores) Select(ctx context.Context, want Selection) (Range, error) {
+	r := Range{Stream: want.Stream, Subject: cmp.Or(want.Subject, ">")}
+	l, err := s.readable(ctx, r)
+	if err != nil {
+		return r, err
+	}
+	info := l.CachedInfo()
+	state := info.State
+	r.Created, r.Removed = info.Created.UnixNano(), state.LastSeq-state.Msgs
+	r.From, r.To = max(state.FirstSeq, 1), state.LastSeq+1
+	r.Spacing = int64(max(state.Bytes/max(r.To-r.From, 1), 1))
+	oldest := r.From
+	if !want.Until.IsZero() {
+		r.To, err = l.search(ctx, r, want.Until)
+	}
+	if !want.Since.IsZero() && err == nil {
+		r.From, err = l.search(ctx, r, want.Since)
+	}
+	if want.Cursor != "" && err == nil {
+		err = s.resume(ctx, l, &r, want, oldest)
+	}
+	if err != nil || r.From == r.To {
+		return r, natsFailure(l.at, err)
+	}
+	// Messages on other subjects may age out unmissed.
+	first, err := l.first(ctx, r.Subject, r.From)
+	if r.Subject != ">" && first != nil && l.holds(ctx, r.From) {
+		r.From = min(first.Seq, r.To)
+	}
+	return r, natsFailure(l.at, err)
+}
+
+func (s *Stores) readable(ctx context.Context, r Range) (*log, error) {
+	at := r.Location()
+	b, err := s.data(ctx, at)
+	if err != nil {
+		return nil, err
+	}
+	own, err := findReserved(ctx, b, at)
+	if err != nil {
+		return nil, err
+	}
+	if err := own.checkName(at, r.Stream); err != nil {
+		return nil, err
+	}
+	l, err := openLog(ctx, b, at, r.Stream)
+	if err != nil {
+		return nil, err
+	}
+	return l, own.checkStream(at, l.config, r.Subject)
+}
+
+// holds reports whether the stream is known not to have aged past a sequence.
+func (l *log) holds(ctx context.Context, seq uint64) bool {
+	info, err := l.Info(ctx)
+	return err == nil && info.State.FirstSeq <= seq
+}
+
+// search gives the sequence at which the messages of a range that are not older
+// than t begin.
+func (l *log) search(ctx context.Context, r Range, t time.Time) (uint64, error) {
+	for r.From < r.To {
+		middle := r.From + (r.To-r.From)/2
+		m, err := l.first(ctx, ">", middle)
+		switch {
+		case err != nil:
+			return 0, err
+		case m != nil && m.Seq < r.To && m.Time.Before(t):
+			r.From = m.Seq + 1
+		default:
+			r.To = middle
+		}
+	}
+	return r.From, nil
+}
+
+// resume narrows a range to what follows its cursor. oldest is the stream's first
+// sequence.
+func (s *Stores) resume(ctx context.Context, l *log, r *Range, want Selection, oldest uint64) error {
+	claim := bus.CursorClaim{
+		Stream: r.Stream, Name: want.Cursor, Created: r.Created, Subject: r.Subject,
+		Oldest: oldest, From: r.From, To: r.To, Reader: want.Reader,
+	}
+	// A process that runs a job by itself has no status for others to look up.
+	claim.Reader.Detached = s.Data != nil
+	err := l.bus.ClaimCursor(ctx, &claim)
+	if refusal, refused := errors.AsType[bus.CursorError](err); refused {
+		return dag.Fatalf("%s: %v", l.at, refusal)
+	}
+	r.From, r.To, r.Advance = claim.From, claim.To, claim.Advance()
+	return err
+}
+
+// Read shows the messages of a range in order. It passes over deleted ones, and
+// fails if any may have aged out before it got to them.
+func (s *Stores) Read(ctx context.Context, r Range, use func(*Message) error) error {
+	if r.From >= r.To {
+		return nil
+	}
+	at := r.Location()
+	b, err := s.data(ctx, at)
+	if err != nil {
+		return err
+	}
+	l, err := openLog(ctx, b, at, r.Stream)
+	if err != nil {
+		return err
+	}
+	// unseen is the first sequence that has not been shown.
+	unseen := r.From
+	err = l.walk(ctx, walk{subject: r.Subject, next: r.From, last: r.To - 1, use: func(m *Message) error {
+		if m.Seq == unseen {
+			unseen++
+		}
+		return use(m)
+	}})
+	if err != nil {
+		return err
+	}
+	switch info, err := l.Info(ctx); {
+	case err != nil:
+		return natsFailure(at, err)
+	case info.Created.UnixNano() != r.Created:
+		return dag.Fatalf("%s was deleted and made again while the job ran", at)
+	case unseen < r.To && info.State.FirstSeq > unseen:
+		return dag.Fatalf("%s: messages aged out or were purged while the job ran: it needs sequence %d, and the stream now starts at %d; "+
+			"start later with `since`, or let the stream keep more", at, unseen, info.State.FirstSeq)
+	}
+	return nil
+}
