@@ -16,6 +16,7 @@ import (
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/plan"
 	"github.com/sluice/sluice/tracker"
 )
 
@@ -34,6 +35,8 @@ type driver struct {
 	attempts uint64
 	// salt, if set, makes the next job a retry.
 	salt string
+	// foreign is the number of stages to come that another version planned.
+	foreign int
 	// beforeTask, if set, is called ahead of each task.
 	beforeTask func()
 
@@ -174,6 +177,10 @@ func (d *driver) stage(key tracker.Key) (payloads [][]byte, err error) {
 		return nil, nil
 	}
 	dataset := d.datasets[key]
+	if d.foreign > 0 {
+		d.foreign--
+		dataset.Program = bytes.Replace(dataset.Program, []byte(plan.EngineVersion()), []byte("0"+plan.EngineVersion()[1:]), 1)
+	}
 	program, err := engine.Load(dataset.Program)
 	if err != nil {
 		return nil, err

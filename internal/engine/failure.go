@@ -10,9 +10,11 @@ import (
 	"github.com/duckdb/duckdb-go/v2"
 	"github.com/dustin/go-humanize"
 
+	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/confine"
 	"github.com/sluice/sluice/internal/engine/duck"
+	"github.com/sluice/sluice/internal/engine/planner"
 	"github.com/sluice/sluice/internal/job"
 )
 
@@ -25,6 +27,15 @@ type classified struct {
 
 func (c *classified) Error() string   { return c.failure.Message }
 func (c *classified) Unwrap() []error { return []error{c.failure, c.cause} }
+
+// replan makes the failure that has a job planned again.
+func replan(doubt planner.Doubt, message string) error {
+	hint, err := bus.Marshal(doubt)
+	if err != nil {
+		return err
+	}
+	return &dag.Failure{Kind: dag.Replan, Message: message, Hint: hint}
+}
 
 // failure gives err its kind, and the place where it happened if that is not
 // empty. The first place that an error is given stays.

@@ -120,6 +120,14 @@ func TestWrites(t *testing.T) {
 	d.expect(t, "\n- read: $data/sum", `{"s":9007199254740993}`)
 }
 
+func TestStageOfAnotherVersionIsPlannedAgain(t *testing.T) {
+	d := newDriver(t)
+	d.foreign = 1
+	d.expect(t, "\n- range: 1", `{"n":0}`)
+	d.foreign = 100
+	d.refuse(t, "\n- range: 1", "one version on all workers")
+}
+
 func TestReuse(t *testing.T) {
 	d := newDriver(t)
 	d.write(t, "a.txt", "a\n")

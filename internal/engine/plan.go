@@ -12,11 +12,13 @@ import (
 	"github.com/sluice/sluice/internal/job"
 )
 
-// The description of how a job would run.
 type (
-	Explanation    = planner.Explanation
+	// Explanation describes how a job would run.
+	Explanation = planner.Explanation
+	// ExplainedStage is a stage and what the planner chose for it.
 	ExplainedStage = planner.ExplainedStage
-	ExplainedStep  = planner.ExplainedStep
+	// ExplainedStep is a step and the columns that it gives.
+	ExplainedStep = planner.ExplainedStep
 )
 
 func (e *Engine) planner() planner.Env {

@@ -30,14 +30,18 @@ type node struct {
 	call    function.Call
 }
 
-// Load decodes the program of a stage.
+// Load decodes the program of a stage. If another version of the engine planned
+// it, the failure asks for a new plan.
 func Load(program []byte) (*Program, error) {
 	var decoded plan.Program
-	if err := bus.Unmarshal(program, &decoded); err != nil {
-		return nil, fmt.Errorf("read the program of a stage: %w", err)
+	err := bus.Unmarshal(program, &decoded)
+	// The version comes first, so it is known even if the rest cannot be read.
+	if own := plan.EngineVersion(); decoded.Engine != own && decoded.Engine != "" {
+		return nil, replan(planner.Doubt{},
+			fmt.Sprintf("the stage was planned for engine %q, and this worker has %q: run one version on all workers", decoded.Engine, own))
 	}
-	if own := plan.EngineVersion(); decoded.Engine != own {
-		return nil, fmt.Errorf("the stage was planned for engine %q, and this worker has %q: run one version on all workers", decoded.Engine, own)
+	if err != nil {
+		return nil, fmt.Errorf("read the program of a stage: %w", err)
 	}
 	p := &Program{sink: decoded.Sink}
 	nodes := make([]*node, len(decoded.Nodes))

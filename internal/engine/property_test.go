@@ -1,7 +1,6 @@
 package engine_test
 
 import (
-	"flag"
 	"os"
 	"testing"
 
@@ -10,14 +9,8 @@ import (
 	"github.com/sluice/sluice/internal/pipelinetest"
 )
 
-// TestMain makes the property test repeatable and quick. For a longer search,
-// pass -rapid.seed=0 -rapid.checks=5000.
 func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "40", "rapid.nofailfile": "true"} {
-		if err := flag.Set(name, value); err != nil {
-			panic(err)
-		}
-	}
+	pipelinetest.Seed(40)
 	os.Exit(m.Run())
 }
 

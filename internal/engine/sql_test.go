@@ -20,9 +20,9 @@ func TestTypesSurviveAShuffle(t *testing.T) {
 		"'00000000-0000-0000-0000-000000000001'::UUID", "18446744073709551615::UBIGINT", "'nan'::FLOAT", "-0.0::DOUBLE",
 		"0.12345678901234567890123456789012345678::DECIMAL(38,38)", "[{e: 'a'::ENUM('a')}, NULL]", "chr(0) || 'a'",
 	} {
-		make := "\n- {range: 2, partitions: 2}\n- select: " + strconv.Quote(value+" AS v")
+		start := "\n- {range: 2, partitions: 2}\n- select: " + strconv.Quote(value+" AS v")
 		show := "\n- select: typeof(v) AS t, v::VARCHAR AS v"
-		d.expect(t, make+"\n- repartition: 2"+show, d.rows(t, make+show))
+		d.expect(t, start+"\n- repartition: 2"+show, d.rows(t, start+show))
 	}
 }
 
@@ -225,6 +225,9 @@ func TestKeyedQueries(t *testing.T) {
 		"SELECT b.k, count(*) FROM input a LEFT JOIN other b ON a.k = b.k GROUP BY b.k", "FROM input WHERE v = (SELECT max(v) FROM input)",
 		"FROM input WHERE v = (SELECT max(v) FROM input WHERE input.k = input.k)", "FROM names WHERE v IN (SELECT v FROM input)",
 		"SELECT v FROM input UNION SELECT w FROM other", "SELECT v FROM input UNION ALL SELECT v FROM names",
+		"SELECT k, count(*) FROM (FROM (SELECT 1 AS k), input) GROUP BY k",
+		"SELECT k, count(*) FROM (SELECT b.k, a.* FROM input a LEFT JOIN other b ON a.k = b.k) GROUP BY k",
+		"SELECT w, count(*) FROM (SELECT b.*, a.k AS w FROM input a LEFT JOIN other b ON a.k = b.k) GROUP BY w",
 		"SELECT k FROM input UNION ALL SELECT 1", "SELECT w FROM input POSITIONAL JOIN other",
 	} {
 		d.refuse(t, document(query, ", by: k"), "would mix")

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine/block"
 	"github.com/sluice/sluice/internal/engine/duck"
@@ -74,8 +73,7 @@ func (s *statement) run(ctx context.Context, p part, use func(db *duck.DB, query
 	}
 	for _, scan := range s.scans {
 		verdict := scan.Finish(ctx, err)
-		var failure *dag.Failure
-		if errors.As(verdict, &failure) {
+		if _, judged := errors.AsType[*dag.Failure](verdict); judged {
 			verdict = s.blame(ctx, scan.of.Origin, doubting(scan.of, verdict))
 		}
 		err = verdict
@@ -90,11 +88,7 @@ func doubting(n *node, err error) error {
 	if n.read == nil || errors.As(err, &done) || !errors.As(err, &failure) || failure.Kind != dag.Replan {
 		return err
 	}
-	hint, err := bus.Marshal(planner.Doubt{Table: n.read.Table, Schema: len(failure.Hint) > 0})
-	if err != nil {
-		return err
-	}
-	return &dag.Failure{Kind: dag.Replan, Message: failure.Message, Hint: hint}
+	return replan(planner.Doubt{Table: n.read.Table, Schema: len(failure.Hint) > 0}, failure.Message)
 }
 
 // query gives a SELECT of a part's rows: its node's columns, or the placeholder.
@@ -142,16 +136,16 @@ func (s *statement) leaf(ctx context.Context, p part) (string, error) {
 }
 
 func (s *statement) fuse(ctx context.Context, p part) (string, error) {
-	query := p.Text[0]
+	text := []string{p.Text[0]}
 	for i, in := range p.inputs {
 		inner, err := s.query(ctx, part{in, p.span})
 		if err != nil {
 			return "", err
 		}
-		query += "(" + inner + ")" + p.Text[i+1]
+		text = append(text, "(", inner, ")", p.Text[i+1])
 	}
 	s.fused = append(s.fused, p)
-	return query, nil
+	return strings.Join(text, ""), nil
 }
 
 // maxBranches bounds the parts that are open at once in a UNION ALL. More are

@@ -2,8 +2,10 @@ package pipelinetest
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"pgregory.net/rapid"
@@ -30,6 +32,16 @@ type builder struct {
 	files   []file
 	tables  []table
 	serial  int
+}
+
+// Seed makes a package's property tests repeatable, with so many checks each.
+// Call it in TestMain. For a longer search, pass -rapid.seed=0 -rapid.checks=5000.
+func Seed(checks int) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": strconv.Itoa(checks), "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
 }
 
 // Draw makes a pipeline over all SQL steps, kinds of join and many types, with

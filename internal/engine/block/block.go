@@ -50,6 +50,9 @@ func Check(columns []duck.Column) error {
 	return nil
 }
 
+// Carries reports whether Check accepts the columns.
+func Carries(columns []duck.Column) bool { return Check(columns) == nil }
+
 // stored gives the type in which a piece holds a column, and whether it must be
 // cast back.
 func stored(c duck.Column) (typeName string, changed bool) {

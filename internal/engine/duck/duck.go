@@ -84,8 +84,7 @@ func String(text string) string { return "'" + strings.ReplaceAll(text, "'", "''
 // which is generated and would mean nothing to users.
 func Cause(err error) string {
 	message, _, _ := strings.Cut(err.Error(), "\n\nLINE ")
-	var cause *duckdb.Error
-	if errors.As(err, &cause) {
+	if cause, ok := errors.AsType[*duckdb.Error](err); ok {
 		message, _, _ = strings.Cut(message, "\n\tCandidate functions:")
 		message = strings.ReplaceAll(message, "\n", " ")
 		if kind, _, ok := strings.Cut(cause.Msg, " Error: "); ok {

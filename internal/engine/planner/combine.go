@@ -73,7 +73,7 @@ func (r *round) combinerFor(ctx context.Context, rows string, values []sqltree.G
 		result, arguments := types[0], types[1:1+len(call.Arguments)]
 		types = types[1+len(arguments):]
 		merge := c.split(call, result.Type, arguments)
-		if merge == "" || block.Check(c.columns) != nil {
+		if merge == "" || !block.Carries(c.columns) {
 			return nil, nil
 		}
 		c.merges = append(c.merges, block.Cast(merge, result.Type)+" AS "+duck.Ident(callColumn(i)))

@@ -28,7 +28,7 @@ func (r *round) lower() error {
 	r.final = !slices.ContainsFunc(r.steps, func(s *step) bool { return s.live && s.rel == nil && !r.onlyCommits(s) })
 	switch {
 	case !r.final:
-	case last.rel != nil && !(r.estimating && isWrite(last)):
+	case last.rel != nil && (!r.estimating || !isWrite(last)):
 		r.goals[r.ask(last, r.scoped(last, last.rel, plan.Sink{Kind: plan.JSON}), dag.Collect)].Result = true
 	default:
 		r.goals[slices.IndexFunc(r.goals, func(g goal) bool { return r.commits(g, last) })].Result = true

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine/read"
 	"github.com/sluice/sluice/internal/engine/write"
+	"github.com/sluice/sluice/internal/plan"
 	"github.com/sluice/sluice/tracker"
 )
 
@@ -23,9 +24,13 @@ type memo struct {
 	SlotMemory int64
 	Hosts      []string
 
-	// Replans counts the rounds that were cut short.
-	Replans int
-	Inputs  map[string]*input
+	// Engine is the version that planned the previous round.
+	Engine string
+	// Replans counts the rounds that were cut short, and Mismatches those of
+	// them that met a worker of another version.
+	Replans, Mismatches int
+
+	Inputs map[string]*input
 	// Open marks the steps that were lowered before all their readers were
 	// known, and so must go on giving everything.
 	Open map[string]bool
@@ -67,14 +72,14 @@ type sizes struct {
 	Buckets []dag.Size
 }
 
-// maxListings bounds how often a job starts over on one step's files.
+// maxListings bounds how often a job starts over for one cause.
 const maxListings = 5
 
 // defaultSlotMemory stands in where no worker has told its memory.
 const defaultSlotMemory = 1 << 30
 
 func newMemo(cluster dag.Cluster) *memo {
-	m := &memo{Now: time.Now(), Slots: max(cluster.Slots, 1), SlotMemory: cluster.SlotMemory, Hosts: cluster.Hosts}
+	m := &memo{Engine: plan.EngineVersion(), Now: time.Now(), Slots: max(cluster.Slots, 1), SlotMemory: cluster.SlotMemory, Hosts: cluster.Hosts}
 	if m.SlotMemory <= 0 {
 		m.SlotMemory = defaultSlotMemory
 	}
@@ -99,7 +104,16 @@ func recall(planning *dag.Planning) (*memo, error) {
 	if planning.Replan != nil {
 		// What was staged is being discarded, so writes start afresh.
 		m.Replans, m.Targets = m.Replans+1, nil
-		return m, m.doubt(planning.Replan)
+		if err := m.doubt(planning.Replan); err != nil {
+			return nil, err
+		}
+	}
+	if m.Engine != plan.EngineVersion() {
+		// Every key changes with the version. Only what was done for good stays.
+		m.Engine, m.Sizes, m.Payloads = plan.EngineVersion(), nil, nil
+		for _, in := range m.Inputs {
+			in.relist(false)
+		}
 	}
 	return m, nil
 }
@@ -126,13 +140,19 @@ func (m *memo) doubt(failure *dag.Failure) error {
 	if err := bus.Unmarshal(failure.Hint, &d); err != nil {
 		return failure
 	}
+	if d.Table == nil {
+		if m.Mismatches++; m.Mismatches > maxListings {
+			return failure
+		}
+		return nil
+	}
 	found := false
 	for _, in := range m.Inputs {
 		if in.Table == nil {
 			continue
 		}
 		if identity, _ := in.Table.Identity(); slices.Equal(identity, d.Table) {
-			if in.Listings == maxListings {
+			if in.Listings >= maxListings {
 				return fmt.Errorf("%w (the job started over %d times)", failure, maxListings)
 			}
 			in.relist(d.Schema)

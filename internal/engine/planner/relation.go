@@ -165,7 +165,7 @@ func spool(s *step, in *relation) *relation {
 
 // shallow gives a relation that can be nested in one more query.
 func shallow(s *step, in *relation) *relation {
-	if in.depth >= maxDepth && block.Check(in.columns) == nil {
+	if in.depth >= maxDepth && block.Carries(in.columns) {
 		return spool(s, in)
 	}
 	return in

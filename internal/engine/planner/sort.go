@@ -50,11 +50,12 @@ func (r *round) analyseSort(ctx context.Context, s *step, op *job.Sort) (_ opera
 	divisible := true
 	for i, k := range ks {
 		value := duck.Ident(k.column.Name)
-		if k.Collated && k.Volatile {
+		switch {
+		case k.Collated && k.Volatile:
 			return nil, errCollated
-		} else if k.Collated {
+		case k.Collated:
 			value = k.SQL
-		} else {
+		default:
 			o.computed = append(o.computed, k)
 		}
 		_, unlike := sqltype.Parse(k.column.Type).Find(unlikeTheirKeys...)

@@ -41,6 +41,7 @@ type CommitSpec struct {
 // Doubt is the Hint of a Replan failure. It names the table and not the step,
 // because jobs with other steps may share the stage that failed.
 type Doubt struct {
+	// Table is nil if the fault lies in the engine's version.
 	Table []byte
 	// Schema says that the rows contradict the schema. Otherwise a file changed.
 	Schema bool

@@ -46,6 +46,8 @@ type carrier struct {
 	key, position int
 	// qualified says that the bare name means another column.
 	qualified bool
+	// behind says that another table's columns come before it in a *.
+	behind bool
 }
 
 // keyOf gives the key that an expression merely names, or -1.
@@ -141,7 +143,7 @@ func (f follower) setOperation(ctx context.Context, query Node) (result flow, er
 		}
 		result.carriers = slices.DeleteFunc(result.carriers, func(c carrier) bool {
 			return !slices.ContainsFunc(side.carriers, func(d carrier) bool {
-				return c.key == d.key && (byName && c.name == d.name || !byName && c.position >= 0 && c.position == d.position)
+				return c.key == d.key && (byName && c.name != "" && c.name == d.name || !byName && c.position >= 0 && c.position == d.position)
 			})
 		})
 	}
@@ -212,37 +214,40 @@ func (f follower) subqueries(ctx context.Context, n Node, scope flow) (err error
 	return err
 }
 
-// project gives the carriers among the columns of a select list.
+// project gives the carriers among the columns of a select list. Of two columns
+// with one name the first keeps it, so one that may come second has none.
 func project(items []Node, scope flow) flow {
 	result := flow{keyed: true}
-	position := 0
-	for _, item := range items {
+	var taken []string
+	expanded := false
+	add := func(c carrier) {
+		if expanded || c.behind || slices.Contains(taken, c.name) {
+			c.name = ""
+		}
+		result.carriers = append(result.carriers, carrier{name: c.name, key: c.key, position: c.position})
+	}
+	for position, item := range items {
+		name := Fold(item.text("alias"))
+		if path := item.path(); name == "" && path != nil {
+			name = Fold(path[len(path)-1])
+		}
+		if expanded {
+			position = -1
+		}
 		if key := scope.keyOf(item); key >= 0 {
-			name := item.text("alias")
-			if name == "" {
-				name = item.path()[len(item.path())-1]
-			}
-			result.carriers = append(result.carriers, carrier{name: Fold(name), key: key, position: position})
+			add(carrier{name: name, key: key, position: position})
 		}
 		if except, ok := item.star(); ok {
 			table := Fold(item.text("relation_name"))
 			for _, c := range scope.carriers {
-				if !slices.Contains(except, c.name) && (table == c.table || table == "" && !c.qualified) {
-					result.carriers = append(result.carriers, carrier{name: c.name, key: c.key, position: -1})
+				if c.name != "" && !slices.Contains(except, c.name) && (table == c.table || table == "") {
+					add(carrier{name: c.name, key: c.key, position: -1, behind: c.behind && table == ""})
 				}
 			}
 		}
-		expands := item.contains(func(n Node) bool { return n.class() == "STAR" || n.function() == "unnest" })
-		if position++; position == 0 || expands {
-			position = -1
-		}
+		taken = append(taken, name)
+		expanded = expanded || item.contains(func(n Node) bool { return n.class() == "STAR" || n.function() == "unnest" && name == "" })
 	}
-	// Of two columns with one name, the first hides the second.
-	result.carriers = slices.DeleteFunc(result.carriers, func(c carrier) bool {
-		return slices.ContainsFunc(items, func(item Node) bool {
-			return Fold(item.text("alias")) == c.name && scope.keyOf(item) != c.key
-		})
-	})
 	return result
 }
 

@@ -105,13 +105,17 @@ func equated(condition Node, a, b flow) (keys []int) {
 // longer tells its rows' keys.
 func joined(how string, left, right flow, shared []int) flow {
 	result := flow{keyed: true}
+	right.carriers = slices.Clone(right.carriers)
+	for i, c := range right.carriers {
+		right.carriers[i].behind = c.behind || !slices.Contains(shared, c.key)
+	}
 	switch how {
 	case "INNER":
 		result.carriers = slices.Concat(left.carriers, right.carriers)
 	case "LEFT", "SEMI", "ANTI":
 		result.carriers = slices.Clone(left.carriers)
 	case "RIGHT":
-		result.carriers = slices.Clone(right.carriers)
+		result.carriers = right.carriers
 	default:
 		for _, c := range left.carriers {
 			if c.table = ""; slices.Contains(shared, c.key) {
