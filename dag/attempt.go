@@ -70,7 +70,7 @@ func (w *worker) attempts() []*attempt {
 }
 
 // launch sends a worker a new attempt of a partition.
-func (s *Scheduler) launch(st *stage, p int, w *worker, at level) *attempt {
+func (s *Scheduler) launch(st *stage, p int, w *worker, at level) {
 	r := st.run
 	s.lastAttempt++
 	task := Task{TaskRef: TaskRef{
@@ -105,7 +105,6 @@ func (s *Scheduler) launch(st *stage, p int, w *worker, at level) *attempt {
 	} else {
 		s.promote(w)
 	}
-	return a
 }
 
 func (s *Scheduler) equip(st *stage, task *Task) {

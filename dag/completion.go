@@ -30,7 +30,7 @@ const (
 
 func (s *Scheduler) completed(from tracker.WorkerID, c *Completion) {
 	st, w := s.stages[c.Stage], s.workers[from]
-	defer s.contain(nil, st)
+	defer s.contain(st)
 	var a *attempt
 	if w != nil {
 		a = s.reported(w, st, c.TaskRef)

@@ -37,7 +37,7 @@ func (s *Scheduler) placeErrands() {
 }
 
 func (s *Scheduler) placeErrand(st *stage) {
-	defer s.contain(nil, st)
+	defer s.contain(st)
 	if st.broken {
 		s.dequeue(st.run)
 	} else if w := s.errandWorker(st); w != nil {

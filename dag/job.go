@@ -142,7 +142,7 @@ func (s *Scheduler) aborted(f Aborted) {
 	if j == nil {
 		return
 	}
-	defer s.contain(j, nil)
+	defer s.contain(j)
 	s.stop(j, Failed, f.Reason)
 	if f.Stuck {
 		s.keepGoals(j, func(goal) bool { return false })

@@ -112,7 +112,7 @@ func (o *offer) entry(w *worker) *vacancy {
 // turned down all the room that is left.
 func (o *offer) make() bool {
 	r, st := o.run, o.run.stage
-	defer o.contain(nil, st)
+	defer o.contain(st)
 	o.relax(st)
 	declined := &r.declinedFree
 	if o.ahead {

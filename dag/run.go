@@ -207,7 +207,7 @@ func (s *Scheduler) review(st *stage) {
 	r.owner = st.owner()
 	if !r.filled {
 		r.filled, r.delay = true, delay{best: levels}
-		for p := len(r.tasks) - 1; p >= 0; p-- {
+		for p := range slices.Backward(r.tasks) {
 			s.requeue(st, p)
 		}
 		s.considerSpeculation(st)

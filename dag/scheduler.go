@@ -3,7 +3,6 @@ package dag
 import (
 	"cmp"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/sluice/sluice/tracker"
@@ -80,7 +79,7 @@ func (s *Scheduler) Apply(event Event) []Action {
 }
 
 func (s *Scheduler) handle(event Event) {
-	defer s.contain(nil, nil)
+	defer s.contain((*stage)(nil))
 	switch e := event.(type) {
 	case Tick:
 		s.now = e.At
@@ -119,33 +118,6 @@ func (s *Scheduler) record(fact Fact) {
 	default:
 		panic(fmt.Sprintf("%T is not a fact; pass facts by value", fact))
 	}
-}
-
-// contain is deferred around each piece of work. It turns a panic into the
-// failure of the job, or of the jobs that hold the stage. The failure goes
-// through the log, since a later leader may not meet the same panic.
-func (s *Scheduler) contain(j *job, st *stage) {
-	cause := recover()
-	if cause == nil {
-		return
-	}
-	reason := fmt.Sprint("internal error in the scheduler: ", cause)
-	remark := Remark{Kind: InternalError, Reason: reason + "\n" + string(debug.Stack())}
-	var concerned []*job
-	if j != nil {
-		concerned = append(concerned, j)
-	}
-	if st != nil {
-		st.broken, remark.Stage = true, st.id
-		for _, h := range st.holds {
-			concerned = append(concerned, h.job)
-		}
-	}
-	for _, j := range concerned {
-		remark.Job = j.id
-		s.requestAbort(j, reason, true)
-	}
-	s.emit(remark)
 }
 
 // Holds reports whether a block is a registered output.

@@ -51,19 +51,11 @@ func (s *Scheduler) settle() {
 	}
 }
 
-// concern says whom a panic while handling an item should fail.
-type concern interface {
-	concern() (*job, *stage)
-}
-
-func (j *job) concern() (*job, *stage)    { return j, nil }
-func (st *stage) concern() (*job, *stage) { return nil, st }
-func (h *hold) concern() (*job, *stage)   { return h.job, nil }
-
+// each handles items one by one, so that a panic harms only the item's own jobs.
 func each[T concern](s *Scheduler, items []T, handle func(*Scheduler, T)) {
 	for _, item := range items {
 		func() {
-			defer s.contain(item.concern())
+			defer s.contain(item)
 			handle(s, item)
 		}()
 	}

@@ -180,7 +180,7 @@ func (m *model) duration(t *simTask) time.Duration {
 		return m.w.upTo(5 * time.Millisecond)
 	}
 	if m.w.unlucky(m.w.odds.straggle) {
-		return m.w.upTo(3 * time.Second)
+		return m.w.upTo([]time.Duration{300 * time.Millisecond, 3 * time.Second}[m.w.IntN(2)])
 	}
 	return m.w.upTo(m.datasets[t.Stage].took)
 }
@@ -232,7 +232,7 @@ func (m *model) execute(on *simWorker, t *simTask) dag.Completion {
 
 func (m *model) failure(d *simDataset, t *simTask) *dag.Failure {
 	for i, in := range t.Inputs {
-		if !m.w.readable(in) {
+		if !t.fetched && !m.w.readable(in) {
 			return &dag.Failure{Kind: dag.FetchFailed, Message: "cannot fetch", Missing: &t.Inputs[i]}
 		}
 	}

@@ -87,6 +87,10 @@ type world struct {
 // odds are the chances of the faults, which differ from seed to seed.
 type odds struct {
 	repeat, drop, flake, straggle float64
+	// survive is the chance that a task runs to its end although it was killed.
+	survive float64
+	// ambush is the chance that a task's start is the cue for its input to be lost.
+	ambush float64
 	// gentle says that only leaders fail, so no task may run twice.
 	gentle bool
 }
@@ -133,7 +137,8 @@ func newWorld(seed uint64) *world {
 		}
 		return w.Float64() * most
 	}
-	w.odds.repeat, w.odds.drop, w.odds.flake, w.odds.straggle = rate(0.3), rate(0.1), rate(0.2), rate(0.1)
+	w.odds.repeat, w.odds.drop, w.odds.flake, w.odds.straggle = rate(0.3), rate(0.1), rate(0.2), rate(0.3)
+	w.odds.survive, w.odds.ambush = rate(2), rate(0.1)
 	w.config = dag.DefaultConfig()
 	w.config.LocalityWait = w.upTo(100 * time.Millisecond)
 	w.config.WorkerWait, w.config.PlacementWait, w.config.Exclusion = 5*time.Second, 5*time.Second, time.Second

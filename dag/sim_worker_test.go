@@ -41,6 +41,8 @@ type simTask struct {
 	dag.Task
 	kind          dag.TaskKind
 	started, over bool
+	// fetched says that the task read all its input when it started.
+	fetched bool
 }
 
 func (w *world) startWorker(index int, disk map[tracker.Block]bool) {
@@ -140,7 +142,12 @@ func (k *simWorker) fillSlots() {
 				continue
 			}
 			t.started = true
+			t.fetched = k.w.IntN(3) > 0 && !slices.ContainsFunc(t.Inputs, func(in dag.Input) bool { return !k.w.readable(in) })
 			took := k.w.model.duration(t)
+			if len(t.Inputs) > 0 && k.w.unlucky(k.w.odds.ambush) {
+				k.w.ambush(t.Inputs[0])
+				took += k.w.upTo(100 * time.Millisecond)
+			}
 			k.later(took, func() { k.finish(t, took) })
 		}
 	}
@@ -167,7 +174,7 @@ func (k *simWorker) kill(order dag.Kill) {
 		case !t.started:
 			k.w.marks["returned"] = true
 			k.report(t, dag.Completion{Failure: &dag.Failure{Kind: dag.Returned}})
-		case !order.OnlyQueued:
+		case !order.OnlyQueued && !k.w.unlucky(k.w.odds.survive):
 			k.report(t, dag.Completion{Failure: &dag.Failure{Kind: dag.Killed}})
 		}
 	}
@@ -257,4 +264,16 @@ func (w *world) readable(in dag.Input) bool {
 	return slices.ContainsFunc(w.workers, func(k *simWorker) bool {
 		return k.ID == in.Worker && !k.dead && !k.frozen && k.disk[in.Block]
 	})
+}
+
+// ambush takes a block from under its reader, which slows down enough to see it recomputed.
+func (w *world) ambush(in dag.Input) {
+	for _, k := range w.workers {
+		if k.ID == in.Worker {
+			k.later(0, func() {
+				delete(k.disk, in.Block)
+				k.join()
+			})
+		}
+	}
 }
