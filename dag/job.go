@@ -214,6 +214,9 @@ func (s *Scheduler) end(j *job, state State) {
 	s.tellStarted(j, []StageInfo{})
 	ended := JobEnded{Status: j.header(), Spec: j.Spec}
 	ended.Status.State, ended.Status.Error, ended.Status.Ended = state, j.reason, s.now
+	if state == Succeeded {
+		ended.Advances = j.Summary.Advances
+	}
 	defer func() { s.emit(ended) }()
 
 	j.describeStages(&ended.Status)

@@ -85,3 +85,32 @@ func TestADamagedSnapshotIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyAJobThatSucceedsAdvancesItsCursors(t *testing.T) {
+	for partitions, want := range map[int]int{0: 1, 1: 0} {
+		s := dag.New(dag.DefaultConfig())
+		s.Apply(dag.Joined{Stamp: dag.Stamp{Seq: 1}, Worker: dag.Worker{ID: "w"}})
+		s.Apply(dag.Submitted{Stamp: dag.Stamp{Seq: 2}})
+		planner := s.Snapshot().Stages[0]
+		// With no partition to compute, the job succeeds before it can be cancelled.
+		plan := &dag.Plan{
+			Datasets: []dag.Dataset{{Key: "a", Partitions: partitions}}, Goals: []dag.Goal{{Dataset: "a"}}, Final: true,
+			Summary: dag.Summary{Advances: []dag.Advance{{Cursor: "c", To: 7}}},
+		}
+		planned := dag.Completion{TaskRef: dag.TaskRef{Stage: planner.Key, Generation: planner.Generation}, Plan: plan}
+		got := -1
+		for _, fact := range []dag.Fact{
+			dag.Completed{Stamp: dag.Stamp{Seq: 3}, Worker: "w", Completions: []dag.Completion{planned}},
+			dag.CancelRequested{Stamp: dag.Stamp{Seq: 4}, Job: 2},
+		} {
+			for _, action := range s.Apply(fact) {
+				if ended, ok := action.(dag.JobEnded); ok {
+					got = len(ended.Advances)
+				}
+			}
+		}
+		if got != want {
+			t.Errorf("a job of %d partitions ended with %d advances, want %d", partitions, got, want)
+		}
+	}
+}

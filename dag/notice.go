@@ -28,6 +28,8 @@ type JobEnded struct {
 	Spec   []byte
 	// Result holds the payloads of the result goal, if the job succeeded.
 	Result [][]byte
+	// Advances holds those of the last plan's Summary, if the job succeeded.
+	Advances []Advance
 }
 
 // StageInfo places a stage in its job's graph.
