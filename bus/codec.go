@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/vmihailenco/msgpack/v5"
 )
@@ -29,10 +30,9 @@ func Marshal[T any](value T) ([]byte, error) {
 	enc := msgpack.GetEncoder()
 	defer msgpack.PutEncoder(enc)
 	enc.Reset(&buf)
-	enc.SetOmitEmpty(true)
 	enc.UseCompactInts(true)
 	enc.SetSortMapKeys(true)
-	if err := enc.Encode(value); err != nil {
+	if err := encodeSparse(enc, reflect.ValueOf(value)); err != nil {
 		return nil, fmt.Errorf("encode %T: %w", value, err)
 	}
 	return buf.Bytes(), nil

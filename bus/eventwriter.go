@@ -8,6 +8,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
+// maxBatch is about as many events of tasks as fit in one message.
+const maxBatch = 2000
+
 // EventMark is a place in the event stream.
 type EventMark struct {
 	// Message is the stream's sequence, and Event the Seq of that batch's last event.
@@ -47,6 +50,9 @@ func (t *Term) OpenEvents(ctx context.Context, mark EventMark, first Event, seen
 // that events[i] completes.
 func (w *EventWriter) Write(ctx context.Context, events []Event, covers []Progress) error {
 	n := len(events)
+	if n > maxBatch {
+		return w.writeLess(ctx, events, covers)
+	}
 	body, err := w.encode(events, covers[n-1])
 	if err != nil {
 		return err
