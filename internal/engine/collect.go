@@ -93,7 +93,9 @@ func (a *attempt) collectQuery(ctx context.Context, out *payload, p part) error 
 }
 
 // printable lists the types whose values the driver itself spells as JSON does.
-var printable = []string{"BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT"}
+var printable = []string{
+	"BOOLEAN", "TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER", "UBIGINT", `"NULL"`,
+}
 
 // jsonValue spells a column as JSON, with every number as exact as its type.
 func jsonValue(c duck.Column) string {

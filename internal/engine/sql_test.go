@@ -263,6 +263,7 @@ func TestErrorsNameTheirStep(t *testing.T) {
 - {id: b, select: m}
 - {id: c, from: a, select: n +}
 - union: [b, c]`, `line 4, column 19: step "b"`, `"m"`, `line 5, column 28: step "c"`, "syntax error")
+	d.refuse(t, "\n- range: 1\n- select: error('bad ' || n)", `step "select-2": bad 0`)
 	d.refuse(t, "\n- range: 1\n- sql: SELECT 1", "nothing reads")
 }
 

@@ -60,6 +60,9 @@ func (r *round) analyseAggregate(ctx context.Context, s *step, op *job.Aggregate
 	if s.columns, err = r.describe(ctx, "SELECT "+a.whole+" FROM "+rows+" GROUP BY "+a.keys.list()); err != nil {
 		return nil, err
 	}
+	if slices.ContainsFunc(s.columns, func(c duck.Column) bool { return strings.HasPrefix(c.Name, block.Reserved) }) {
+		return nil, errors.New("COLUMNS(…) would take in a computed key: compute that in a `select` step first")
+	}
 	if a.Volatile || slices.ContainsFunc(grouped, func(g sqltree.Grouped) bool { return g.Outer == "" }) {
 		return a, nil
 	}

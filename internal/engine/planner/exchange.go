@@ -143,11 +143,13 @@ func (r *round) group(s *step, in *relation, keys []duck.Column) *relation {
 		return nil
 	}
 	spans := r.mergeBuckets(buckets)
-	rel := st.shuffle(s, spans).noted(s, fmt.Sprintf("reads %d buckets in %d partitions, by their size", len(buckets), len(spans)))
+	rel := st.shuffle(s, spans).noted(s, measuredNote)
 	rel.size = sizeOf(rel.columns, total(buckets))
 	rel.hashed = &hashing{columns: keys, buckets: len(buckets), spans: spans}
 	return rel
 }
+
+const measuredNote = "takes its number of tasks from the measured size of its input"
 
 // mergeBuckets joins neighbours into spans of about equal bytes, one per task.
 func (r *round) mergeBuckets(buckets []dag.Size) []dag.Span {

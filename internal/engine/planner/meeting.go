@@ -1,7 +1,6 @@
 package planner
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/sluice/sluice/dag"
@@ -128,7 +127,6 @@ func (m meeting) bySize(lesser int, mayBroadcast bool) (met sides[*relation], no
 		return met, ""
 	}
 	reads, spans := m.divide(stages, measured)
-	note = fmt.Sprintf("reads %d buckets in %d partitions, by their size", buckets, len(reads[left]))
 	for side, st := range stages {
 		met[side] = st.read(s, dag.Dependency{Kind: dag.Shuffle, Slices: reads[side]}, len(reads[side]))
 		met[side].size = sizeOf(met[side].columns, total(measured[side]))
@@ -136,10 +134,7 @@ func (m meeting) bySize(lesser int, mayBroadcast bool) (met sides[*relation], no
 			met[side].hashed = &hashing{columns: m.compared[side], buckets: buckets, spans: spans}
 		}
 	}
-	if len(spans) < len(reads[left]) {
-		note += ", and splits skewed ones"
-	}
-	return met, note
+	return met, measuredNote
 }
 
 // divide merges small buckets into spans, and gives what each partition reads of

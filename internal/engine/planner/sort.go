@@ -118,7 +118,7 @@ func (o *sorting) byRange(r *round, s *step, in *relation) (*relation, error) {
 		fmt.Sprintf(`SELECT count(*) AS "rows", list_transform(arg_min(k, h, %d), lambda k: left(hex(k), %d)) AS "keys" `+
 			"FROM (SELECT %s AS k, hash(row_number() OVER ()) AS h FROM ", each, maxSampleDigits, o.sortKey), ")",
 	}, in)
-	payloads, ok := r.collect(s, sampled.noted(s, "samples its keys"), plan.JSON)
+	payloads, ok := r.collect(s, sampled.noted(s, "samples its keys, unless its input proves small"), plan.JSON)
 	if !ok && !r.estimating {
 		return nil, nil
 	}
