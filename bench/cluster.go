@@ -39,9 +39,10 @@ type cluster struct {
 	*client.Client
 	bin, scratch string
 	env          []string
-	// server is empty if the scheduler embeds NATS.
-	server string
+	// server is empty if the scheduler embeds NATS, at address.
+	server, address string
 
+	scheduler          *rig.Process
 	processes, workers []*rig.Process
 }
 
@@ -82,7 +83,10 @@ func (c *cluster) start(ctx context.Context) (err error) {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(c.out()), 0o700), c.startNATS()); err != nil {
 		return err
 	}
-	if _, err := c.spawn(c.command("scheduler", "--listen", "127.0.0.1:0")); err != nil {
+	if c.address, err = rig.FreeAddress(); err != nil {
+		return err
+	}
+	if err := c.addScheduler(); err != nil {
 		return err
 	}
 	if c.Client, err = client.Connect(ctx, client.Options{Server: c.server, DataDir: c.state(), Wait: true}); err != nil {
@@ -105,6 +109,11 @@ func (c *cluster) startNATS() error {
 	}
 	c.server = urls
 	c.env = append(c.env, "SLUICE_NATS_SERVER="+urls, fmt.Sprint("SLUICE_NATS_REPLICAS=", c.natsNodes))
+	return err
+}
+
+func (c *cluster) addScheduler() (err error) {
+	c.scheduler, err = c.spawn(c.command("scheduler", "--listen", c.address))
 	return err
 }
 

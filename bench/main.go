@@ -42,11 +42,12 @@ func main() {
 	flag.IntVar(&s.scale, "scale", 1, "multiply the tasks, jobs or rows of a workload that makes its own input")
 	flag.StringVar(&s.memory, "memory", "", "each worker's --memory")
 	flag.Usage = func() {
-		fmt.Fprintf(os.Stderr, "usage: go run ./bench [flags] WORKLOAD...\nworkloads: %s\n", strings.Join(slices.Sorted(maps.Keys(workloads)), " "))
+		fmt.Fprintf(os.Stderr, "usage: go run ./bench [flags] WORKLOAD...\nworkloads: %s\nstudies: %s\n",
+			strings.Join(slices.Sorted(maps.Keys(workloads)), " "), strings.Join(slices.Sorted(maps.Keys(studies)), " "))
 		flag.PrintDefaults()
 	}
 	flag.Parse()
-	if flag.NArg() == 0 || slices.ContainsFunc(flag.Args(), func(name string) bool { return workloads[name] == nil }) {
+	if flag.NArg() == 0 || slices.ContainsFunc(flag.Args(), func(name string) bool { return workloads[name] == nil && studies[name] == nil }) {
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -67,6 +68,12 @@ func run(s settings, names []string) (err error) {
 		return err
 	}
 	for _, name := range names {
+		if studies[name] != nil {
+			if err := study(ctx, s, bin, name); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+			continue
+		}
 		line, err := measure(ctx, s, bin, name)
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)

@@ -68,6 +68,8 @@ var workloads = map[string]*workload{
 		writes: `count(*), sum(('0x' || md5(key || payload)[:8])::BIGINT)`},
 	"recover": {job: file("recover"), run: withWorkerKilled, via: "client", answer: `SELECT 40000000`},
 
+	"tpch2": tpch(2), "tpch4": tpch(4), "tpch9": tpch(9), "tpch14": tpch(14), "tpch21": tpch(21),
+
 	"skew": {job: file("skew"), needsData: true,
 		answer: fmt.Sprintf(byNation, `(SELECT if(order_id % 2 = 0, 7, customer_id) AS customer_id, amount_cents FROM `+orders+`)`)},
 	"call": {job: file("call"), needsData: true,

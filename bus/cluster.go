@@ -24,6 +24,7 @@ type Cluster struct {
 	Handled     uint64       `json:"handled"`
 	BusySeconds float64      `json:"busy_seconds"`
 	Backlog     uint64       `json:"backlog"`
+	Goroutines  int          `json:"goroutines"`
 	Workers     []WorkerInfo `json:"workers"`
 	// Catalogs describes the workers' Go functions, for explaining jobs.
 	Catalogs [][]byte `json:"catalogs,omitempty"`

@@ -33,7 +33,9 @@ func (l *leader) act(actions []dag.Action) {
 		case dag.Wake:
 			l.wake.Reset(time.Until(a.At))
 		case dag.Remark:
-			l.journal.remark(a)
+			if l.journal.remark(a); a.Kind == dag.InternalError {
+				l.bus.Log.Error("internal error; please report it", "job", a.Job, "error", a.Reason)
+			}
 		default:
 			l.notice(action)
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -117,7 +118,7 @@ func (l *leader) describe() bus.Cluster {
 		Term: l.term.Number, Version: version.Number,
 		Jobs: load.Jobs, Stages: load.Stages, Pending: load.Pending, Running: load.Running,
 		Handled: l.handled, BusySeconds: l.busy.Seconds(), Backlog: l.backlog + uint64(len(l.entries)),
-		Workers: []bus.WorkerInfo{},
+		Goroutines: runtime.NumGoroutine(), Workers: []bus.WorkerInfo{},
 	}
 	for _, w := range l.dag.Workers() {
 		info := bus.WorkerInfo{
