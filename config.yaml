@@ -50,13 +50,13 @@ scheduler:
   # A worker that has been silent this long is lost.
   worker_timeout: 10s
   # The longest that a stage waits for slots near its data, at each level of locality.
-  locality_wait: 3s
+  locality_wait: 500ms
   # A job fails after this long with no worker at all.
   worker_wait: 10m
   # A job fails after this long with workers, but none that may run its task.
   placement_wait: 1m
   # How long a worker that keeps failing is left unused.
-  exclusion: 10m
+  exclusion: 1m
   # Give a slow task a second attempt beside the first.
   speculation: true
   # fifo: the oldest job goes first. fair: pools share the slots.

@@ -111,7 +111,9 @@ func TestRestartedWorkerOffersItsBlocks(t *testing.T) {
 	first := c.workers("first")[0]
 	id := c.startTwoPhases()
 	first.Kill()
-	c.awaitStatus(id, "the loss", func(s client.Status) bool { return strings.Contains(s.Waiting, "no worker") && !strings.Contains(s.Waiting, "phase") })
+	c.awaitStatus(id, "the loss", func(s client.Status) bool {
+		return strings.Contains(s.Waiting, "no worker") && !strings.Contains(s.Waiting, "phase")
+	})
 	c.workers("first")
 	c.finishTwoPhases(id, 2)
 }

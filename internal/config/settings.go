@@ -46,10 +46,10 @@ var settings = []setting{
 
 	define("scheduler.lease", "3s", duration(100*time.Millisecond), func(c *Config) *time.Duration { return &c.Scheduler.Lease }),
 	define("scheduler.worker_timeout", "10s", duration(100*time.Millisecond), func(c *Config) *time.Duration { return &c.Scheduler.WorkerTimeout }),
-	define("scheduler.locality_wait", "3s", duration(0), func(c *Config) *time.Duration { return &c.Scheduler.LocalityWait }),
+	define("scheduler.locality_wait", "500ms", duration(0), func(c *Config) *time.Duration { return &c.Scheduler.LocalityWait }),
 	define("scheduler.worker_wait", "10m", duration(time.Millisecond), func(c *Config) *time.Duration { return &c.Scheduler.WorkerWait }),
 	define("scheduler.placement_wait", "1m", duration(time.Millisecond), func(c *Config) *time.Duration { return &c.Scheduler.PlacementWait }),
-	define("scheduler.exclusion", "10m", duration(0), func(c *Config) *time.Duration { return &c.Scheduler.Exclusion }),
+	define("scheduler.exclusion", "1m", duration(0), func(c *Config) *time.Duration { return &c.Scheduler.Exclusion }),
 	define("scheduler.speculation", "true", fromText(boolean), func(c *Config) *bool { return &c.Scheduler.Speculation }),
 	define("scheduler.mode", "fifo", choice("fifo", "fair"), func(c *Config) *string { return &c.Scheduler.Mode }),
 	define("scheduler.pools", "", pools, func(c *Config) *map[string]Pool { return &c.Scheduler.Pools }),
