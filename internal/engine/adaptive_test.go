@@ -120,3 +120,33 @@ func TestManyTinyBlocksAreMergedFirst(t *testing.T) {
 		t.Errorf("the shuffle made %d pieces", pieces)
 	}
 }
+
+func TestFiltersMoveAheadOfGroupingOnlyByKeys(t *testing.T) {
+	d := newDriver(t)
+	const rows = "\n- {range: 100, partitions: 2}\n- select: n % 10 AS k, n % 20 AS v\n"
+	for _, c := range []struct {
+		steps, want string
+		moved       int64
+	}{
+		{"- {aggregate: max(v) AS v, by: k, partitions: 2}\n- filter: k = 3 AND v = 13", `{"k":3,"v":13}`, 2},
+		{"- {aggregate: count(*) AS c, by: k + 1 AS k, partitions: 2}\n- filter: k = 3", `{"k":3,"c":10}`, 20},
+		{"- {distinct: true, partitions: 2}\n- filter: v = 13", `{"k":3,"v":13}`, 2},
+		{"- {sort: v DESC, partitions: 1}\n- limit: 5\n- filter: v < 19", ``, 10},
+	} {
+		if d.expect(t, rows+c.steps, c.want); d.metrics.RowsOut != c.moved {
+			t.Errorf("%d rows moved, want %d:\n%s", d.metrics.RowsOut, c.moved, c.steps)
+		}
+	}
+}
+
+func TestStepsThatNeedOtherWorkersGetOtherStages(t *testing.T) {
+	d := newDriver(t)
+	d.expect(t, `
+- {id: a, range: 1, labels: {zone: a}}
+- {id: b, range: 1, labels: {zone: b}}
+- union: [a, b]
+- {select: n + 1 AS n, labels: {zone: c}}`, `{"n":1} {"n":1}`)
+	if len(d.ran) != 3 {
+		t.Errorf("ran %d stages, want one for each zone", len(d.ran))
+	}
+}

@@ -151,6 +151,17 @@ func TestPolicies(t *testing.T) {
 	}
 }
 
+func TestOffers(t *testing.T) {
+	offers := engine.Offers(engine.Options{Registry: registry(), AllowCommands: true})
+	if got := strings.Join(offers, ", "); got != "function nothing, function scale, source shards, commands" {
+		t.Errorf("got %s", got)
+	}
+	d := newDriver(t, func(o *engine.Options) { o.AllowCommands = false })
+	if _, err := d.run("\n- run: echo"); err == nil || !strings.Contains(err.Error(), "--allow-commands") {
+		t.Errorf("got %v from a worker that runs no commands", err)
+	}
+}
+
 func TestTasksLeaveNoTemporaryFiles(t *testing.T) {
 	var scratch string
 	d := newDriver(t, func(o *engine.Options) { scratch = o.Scratch })

@@ -148,6 +148,9 @@ func (d *driver) run(document string) ([]byte, error) {
 func (d *driver) reach(goal dag.Goal) (outcome dag.Outcome, err error) {
 	outcome.Dataset = goal.Dataset
 	if outcome.Payloads, err = d.stage(goal.Dataset); err != nil {
+		if goal.Kind == dag.Commit {
+			err = errors.Join(err, d.Discard(d.ctx, goal.Commit))
+		}
 		return outcome, err
 	}
 	for _, piece := range d.stored[goal.Dataset] {

@@ -120,6 +120,14 @@ func TestWrites(t *testing.T) {
 	d.expect(t, "\n- read: $data/sum", `{"s":9007199254740993}`)
 }
 
+func TestFailedWriteLeavesNothing(t *testing.T) {
+	d := newDriver(t)
+	d.refuse(t, "\n- {range: 2, partitions: 2}\n- select: 1 // (1 - n) AS v\n- write: $data/out", `step "select-2"`, "zero")
+	if entries, err := os.ReadDir(d.dir); err != nil || len(entries) > 0 {
+		t.Errorf("the folder holds %v (%v)", entries, err)
+	}
+}
+
 func TestStageOfAnotherVersionIsPlannedAgain(t *testing.T) {
 	d := newDriver(t)
 	d.foreign = 1

@@ -177,6 +177,7 @@ steps:
 - range: 1
 - select: $text AS t, $day + 1 AS d, $count * 2, '$count' AS s, $day > $since AS b`,
 		`{"t":"'); --","d":"2026-02-01","($count * 2)":4,"s":"$count","b":true}`)
+	d.expect(t, "params: {count: 2}\nsteps:\n- range: 9\n- sql: SELECT n + $count FROM input LIMIT $count", `{"(n + $count)":2} {"(n + $count)":3}`)
 	d.refuse(t, "\n- range: 1\n- select: $nope", "$nope", "data")
 }
 
@@ -275,4 +276,18 @@ func TestLongChain(t *testing.T) {
 		diamonds += fmt.Sprintf("\n- {id: t%d, from: s%[1]d, select: n + 1 AS n}\n- {id: u%[1]d, union: [s%[1]d, t%[1]d]}\n- {id: s%d, coalesce: 1}", i, i+1)
 	}
 	d.expect(t, diamonds+"\n- aggregate: count(*) AS n", `{"n":4096}`)
+}
+
+func TestSortKeys(t *testing.T) {
+	d := newDriver(t)
+	const rows = "\n- {rows: [{a: 1, b: 30}, {a: 2, b: 32}, {a: 1, b: 29}], partitions: 3}\n"
+	for keys, want := range map[string]string{
+		"2 DESC": "32,30,29", "ALL": "29,30,32", "ALL DESC": "32,30,29", "a DESC, b": "32,29,30",
+		"if(b = 30, INTERVAL 1 MONTH, to_days(b::INTEGER))": "29,30,32",
+	} {
+		d.expect(t, rows+"- {sort: '"+keys+"', partitions: 2}\n- aggregate: string_agg(b) AS s", `{"s":"`+want+`"}`)
+	}
+	d.expect(t, rows+"- {sort: random(), partitions: 3}\n- aggregate: sum(b) AS s", `{"s":91}`)
+	d.refuse(t, rows+"- sort: 3", "no column number 3")
+	d.refuse(t, rows+`- sort: "'a'"`, "single quotes")
 }
