@@ -45,6 +45,7 @@ async function follow() {
       if (mine !== visit) return;
       show(route, data);
       if (route.page.final?.(data)) return;
+      if (data.history?.loading) continue; // the server has done the waiting
     } catch (error) {
       if (mine === visit) show(route, error.status < 500 ? undefined : last, error);
     }
