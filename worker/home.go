@@ -13,6 +13,7 @@ import (
 // home is a worker's folder, which it holds locked:
 //
 //	blocks/LOG/STAGE/  the pieces of its blocks
+//	files/             what jobs have shipped
 //	scratch-*/         one folder for each engine, and two for the files of its task
 type home struct {
 	name, dir string

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"runtime"
@@ -17,6 +18,9 @@ import (
 type Options struct {
 	// NATS says where the installation is.
 	NATS bus.Options
+	// Data, if set, gives the connection for the streams, buckets and subjects that
+	// jobs name, which are otherwise those of the installation's NATS.
+	Data func(context.Context) (*bus.Bus, error)
 	// DataDir holds the worker's blocks, in workers/NAME.
 	DataDir string
 	// Name defaults to the host's, with a number if another worker has that. A

@@ -17,6 +17,8 @@ import (
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/blocks"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/internal/ship"
 	"github.com/sluice/sluice/tracker"
 )
 
@@ -97,19 +99,20 @@ func incarnate(ctx context.Context, o Options, home *home) error {
 	if err != nil {
 		return err
 	}
-	w := newWorker(o, control, home.dir, dir)
+	w := newWorker(o, control, bulk, home.dir, dir)
 	if w.blocks, err = blocks.Open(bulk, w.self.ID, dir); err != nil {
 		return err
 	}
 	return w.serve(ctx, welcome)
 }
 
-func newWorker(o Options, b *bus.Bus, home, blocks string) *worker {
+func newWorker(o Options, b, bulk *bus.Bus, home, blocks string) *worker {
 	w := &worker{Options: o, bus: b, log: b.Log, reportable: make(chan struct{}, 1), dismissed: make(chan struct{}, 1)}
 	// A quarter of the memory is left for chores, and for what DuckDB does not count.
 	settings := engine.Options{
 		Memory: o.Memory / 4 * 3 / int64(o.Slots), Roots: o.Roots, Registry: o.Registry,
 		AllowCommands: o.AllowCommands, Worker: o.Name, Host: o.Host,
+		Remote: &remote.Stores{Own: bulk, Data: o.Data}, Files: &ship.Cache{Bus: bulk, Dir: filepath.Join(home, "files")},
 	}
 	if !o.Unconfined {
 		settings.DataDir = o.DataDir

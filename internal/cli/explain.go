@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/remote"
 	"github.com/sluice/sluice/internal/render"
 	"github.com/sluice/sluice/worker"
 )
@@ -77,7 +78,11 @@ func explain(cmd *cobra.Command, doc document) (_ *engine.Explanation, err error
 	if err != nil {
 		return nil, err
 	}
-	e := engine.New(engine.Options{Scratch: scratch, Memory: cluster.SlotMemory, AllowCommands: true, Host: cluster.Hosts[0]})
+	data := &bus.OnDemand{Options: env.NATS("sluice explain")}
+	defer data.Close()
+	e := engine.New(engine.Options{
+		Scratch: scratch, Memory: cluster.SlotMemory, AllowCommands: true, Host: cluster.Hosts[0], Remote: &remote.Stores{Data: data.Dial},
+	})
 	defer func() { err = errors.Join(err, e.Close(), os.RemoveAll(scratch)) }()
 	explanation, err := e.Explain(cmd.Context(), job.Submission{Document: doc.Document, Params: doc.Params, Scope: "explain", Salt: "explain"}, cluster)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/config"
@@ -72,6 +73,12 @@ func runLocally(cmd *cobra.Command, doc document, f runFlags) error {
 	if options.Dir, options.Log = dir, env.Log; env.Config.Log.Level == slog.LevelInfo {
 		env.Config.Log.Level = slog.LevelWarn // that parts start and stop is no news here
 		options.Log = env.Config.Log.Logger(cmd.ErrOrStderr())
+	}
+	data := &bus.OnDemand{Options: env.NATS("sluice run")}
+	defer data.Close()
+	options.Scheduler.Data, doc.NoShipping = data.Dial, true
+	for i := range options.Workers {
+		options.Workers[i].Data = data.Dial
 	}
 	cluster, err := local.Start(cmd.Context(), options)
 	if err != nil {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,9 @@ import (
 	"github.com/sluice/sluice/internal/engine/function"
 	"github.com/sluice/sluice/internal/engine/planner"
 	"github.com/sluice/sluice/internal/engine/read"
+	"github.com/sluice/sluice/internal/engine/write"
+	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/internal/ship"
 	"github.com/sluice/sluice/task"
 )
 
@@ -30,6 +34,10 @@ type Options struct {
 	Registry      *task.Registry
 	AllowCommands bool
 	Worker, Host  string
+	// Remote and Files are shared by a worker's engines. Without them, jobs reach
+	// no NATS, and have shipped nothing.
+	Remote *remote.Stores
+	Files  *ship.Cache
 }
 
 // Engine plans jobs and runs tasks. It is not safe for concurrent use: each slot
@@ -52,6 +60,7 @@ type Engine struct {
 
 // New makes an engine. It opens DuckDB only when that is first needed.
 func New(options Options) *Engine {
+	options.Remote, options.Files = cmp.Or(options.Remote, &remote.Stores{}), cmp.Or(options.Files, &ship.Cache{})
 	e := &Engine{options: options, functions: function.NewSet(options.Registry)}
 	var denied []string
 	if options.DataDir != "" {
@@ -135,5 +144,9 @@ func (e *Engine) makeScratch() error {
 
 // files is what package read borrows, less the database.
 func (e *Engine) files() read.Env {
-	return read.Env{Paths: e.paths, Scratch: e.options.Scratch, Host: e.options.Host}
+	return read.Env{Paths: e.paths, Remote: e.options.Remote, Scratch: e.options.Scratch, Host: e.options.Host}
+}
+
+func (e *Engine) destination(t *write.Target) write.Destination {
+	return t.In(write.Env{Paths: e.paths, Remote: e.options.Remote, Scratch: e.options.Scratch})
 }

@@ -57,13 +57,25 @@ func (a *attempt) output(ctx context.Context, p part) (string, error) {
 			}
 		}
 		run := &p.command.Command
-		if err = a.commands.Run(ctx, run, process); err != nil && ctx.Err() != nil {
+		if err = a.runCommand(ctx, run, process); err != nil && ctx.Err() != nil {
 			// To run out of time is one more way for a command to fail.
 			return &dag.Failure{Message: run.String() + " was stopped", Tolerable: run.Tolerable}
 		}
 		return err
 	})
 	return path, a.blame(ctx, p.Origin, err)
+}
+
+// runCommand runs a command where it finds its files.
+func (a *attempt) runCommand(ctx context.Context, c *command.Command, process command.Process) (err error) {
+	if len(c.Files) > 0 {
+		dir := process.Stdout + "-files"
+		defer os.RemoveAll(dir) //nolint:errcheck // It goes with the scratch folder at the latest.
+		if process.Dir, err = a.options.Files.Lay(ctx, c.Files, dir); err != nil {
+			return err
+		}
+	}
+	return a.commands.Run(ctx, c, process)
 }
 
 // feed writes a command's input to a file. Numbers and lines that no SQL has

@@ -29,7 +29,7 @@ func (e *Engine) planner() planner.Env {
 		}
 		return db, nil
 	}
-	return planner.Env{DB: open, Files: e.files()}
+	return planner.Env{DB: open, Files: e.files(), Shipped: e.options.Files, Destination: e.destination}
 }
 
 // Plan plans the next round of a job. A mistake in the job is a Fatal failure
@@ -59,7 +59,7 @@ func (e *Engine) Commit(ctx context.Context, program []byte, payloads [][]byte) 
 	if err != nil {
 		return nil, err
 	}
-	row, err := spec.Target.Commit(ctx, e.paths, payloads)
+	row, err := e.destination(spec.Target).Commit(ctx, payloads)
 	if err != nil {
 		return nil, e.failure(ctx, spec.Origin.String(), err)
 	}
@@ -73,7 +73,7 @@ func (e *Engine) Discard(ctx context.Context, program []byte) error {
 	if err != nil {
 		return err
 	}
-	return e.failure(ctx, spec.Origin.String(), spec.Target.Discard(e.paths))
+	return e.failure(ctx, spec.Origin.String(), e.destination(spec.Target).Discard(ctx))
 }
 
 func (e *Engine) commitSpec(program []byte) (spec planner.CommitSpec, err error) {

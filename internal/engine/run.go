@@ -123,7 +123,7 @@ func remove(path string) error {
 // stage writes a part aside for its commit.
 func (a *attempt) stage(ctx context.Context, p part) error {
 	return a.execute(ctx, p, func(db *duck.DB, query string) error {
-		staged, err := a.program.commit.Target.Stage(ctx, db, a.paths, query, a.task.TaskRef)
+		staged, err := a.destination(a.program.commit.Target).Stage(ctx, db, query, a.task.TaskRef)
 		a.result.Payload, a.result.Metrics.RowsOut, a.result.Metrics.BytesOut = staged.Payload, staged.Rows, staged.Bytes
 		return err
 	})

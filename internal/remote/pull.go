@@ -19,6 +19,8 @@ import (
 const (
 	// One request asks for at most this much, which bounds what waits in memory.
 	batchMessages, batchBytes = 16 << 10, 8 << 20
+	// firstBatch spares a walk that wants only a sample.
+	firstBatch = 512
 	// silence is how long a server may take to answer.
 	silence = 5 * time.Second
 	// natsTries bounds the tries in a row that bring no message.
@@ -197,7 +199,7 @@ type puller struct {
 
 // batch reports whether another is needed.
 func (p *puller) batch(ctx context.Context, w *walk) (bool, error) {
-	count, size := min(w.last-w.next, batchMessages-1)+1, max(batchBytes, 2*int(p.conn.MaxPayload()))
+	count, size := min(w.last-w.next, firstBatch+3*p.delivered, batchMessages-1)+1, max(batchBytes, 2*int(p.conn.MaxPayload()))
 	request := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"no_wait":true}`, count, size)
 	if err := p.conn.PublishRequest(p.request, p.reply, request); err != nil {
 		return false, err

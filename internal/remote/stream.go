@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"math/bits"
 	"time"
 
 	"github.com/sluice/sluice/bus"
@@ -32,8 +33,11 @@ type Range struct {
 	From, To uint64
 	// Removed counts the messages that the stream had lost, anywhere.
 	Removed uint64
-	// Spacing is the stream's mean number of bytes per sequence, at least one.
+	// Spacing is the stream's mean number of bytes per sequence, rounded down to a
+	// power of two so that it seldom changes.
 	Spacing int64
+	// Latest is, for an empty range, the last sequence on the subject, if any.
+	Latest uint64
 	// Advance is how to move the cursor once the range is read, if there is one.
 	Advance *dag.Advance `json:"-"`
 }
@@ -52,7 +56,7 @@ func (s *Stores) Select(ctx context.Context, want Selection) (Range, error) {
 	state := info.State
 	r.Created, r.Removed = info.Created.UnixNano(), state.LastSeq-state.Msgs
 	r.From, r.To = max(state.FirstSeq, 1), state.LastSeq+1
-	r.Spacing = int64(max(state.Bytes/max(r.To-r.From, 1), 1))
+	r.Spacing = 1 << bits.Len64(state.Bytes/max(r.To-r.From, 1)/2)
 	oldest := r.From
 	if !want.Until.IsZero() {
 		r.To, err = l.search(ctx, r, want.Until)
@@ -63,15 +67,30 @@ func (s *Stores) Select(ctx context.Context, want Selection) (Range, error) {
 	if want.Cursor != "" && err == nil {
 		err = s.resume(ctx, l, &r, want, oldest)
 	}
-	if err != nil || r.From == r.To {
-		return r, natsFailure(l.at, err)
-	}
-	// Messages on other subjects may age out unmissed.
-	first, err := l.first(ctx, r.Subject, r.From)
-	if r.Subject != ">" && first != nil && l.holds(ctx, r.From) {
-		r.From = min(first.Seq, r.To)
+	if err == nil {
+		err = l.tighten(ctx, &r)
 	}
 	return r, natsFailure(l.at, err)
+}
+
+// tighten starts a range at its first message, so that others before it may age
+// out unmissed. It makes a range without messages empty.
+func (l *log) tighten(ctx context.Context, r *Range) error {
+	if r.From < r.To {
+		first, err := l.first(ctx, r.Subject, r.From)
+		if err != nil || first != nil && first.Seq == r.From || !l.holds(ctx, r.From) {
+			return err
+		}
+		if r.From = r.To; first != nil && first.Seq < r.To {
+			r.From = first.Seq
+			return nil
+		}
+	}
+	latest, err := found(l.GetLastMsgForSubject(ctx, r.Subject))
+	if latest != nil {
+		r.Latest = latest.Seq
+	}
+	return err
 }
 
 func (s *Stores) readable(ctx context.Context, r Range) (*log, error) {

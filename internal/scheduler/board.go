@@ -28,6 +28,7 @@ const (
 type board struct {
 	bus  *bus.Bus
 	term *bus.Term
+	data func(context.Context) (*bus.Bus, error)
 	out  *outbox[posting]
 
 	// due fires when progress is to be stored, if armed. These belong to the loop.
@@ -45,8 +46,11 @@ type posting struct {
 	stored chan<- struct{}
 }
 
-func newBoard(b *bus.Bus, term *bus.Term) *board {
-	return &board{bus: b, term: term, out: newOutbox[posting](), due: stoppedTimer(), revisions: map[dag.JobID]uint64{}}
+func newBoard(b *bus.Bus, term *bus.Term, data func(context.Context) (*bus.Bus, error)) *board {
+	if data == nil {
+		data = func(context.Context) (*bus.Bus, error) { return b, nil }
+	}
+	return &board{bus: b, term: term, data: data, out: newOutbox[posting](), due: stoppedTimer(), revisions: map[dag.JobID]uint64{}}
 }
 
 // touch says that some status may have changed.
@@ -116,6 +120,17 @@ func (b *board) put(ctx context.Context, job dag.JobEnded) error {
 			if err := b.bus.KeepSubmission(ctx, id, again); err != nil {
 				return err
 			}
+		}
+	}
+	// Cursors move before the job is seen to have ended, which voids its claims.
+	// After a crash in between, replay brings the next leader here again.
+	for _, advance := range job.Advances {
+		data, err := b.data(ctx)
+		if err == nil {
+			err = data.AdvanceCursor(ctx, advance)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	b.mu.Lock()

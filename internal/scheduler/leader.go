@@ -63,7 +63,7 @@ func lead(ctx context.Context, b *bus.Bus, identity string, o Options) error {
 		verdicts:  newOutbox[dag.Fact](),
 		dag:       dag.New(o.DAG),
 		roster:    newRoster(b, term.Number, o.WorkerTimeout),
-		board:     newBoard(b, term),
+		board:     newBoard(b, term, o.Data),
 		compactor: newCompactor(snapshot, o.SnapshotEvery),
 		lastRuns:  map[string]bus.LastRun{},
 		elected:   make(chan struct{}),

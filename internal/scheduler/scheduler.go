@@ -34,6 +34,8 @@ type Options struct {
 	Holder string
 	// SnapshotEvery is the number of facts between snapshots. Zero means a default.
 	SnapshotEvery int
+	// Data, if set, leads to another NATS, which holds the jobs' cursors.
+	Data func(context.Context) (*bus.Bus, error)
 	// Leading, if set, is told when this scheduler starts and stops leading.
 	Leading func(bool)
 }

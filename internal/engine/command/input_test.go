@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sluice/sluice/internal/confine"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/job"
 )
@@ -52,28 +51,5 @@ func TestRowSelect(t *testing.T) {
 	must(t, db.QueryRowContext(t.Context(), "SELECT "+RowSelect(columns)+" FROM ("+query+")").Scan(&got[0], &got[1], &got[2]))
 	if got != [3]string{"", `["x y"]`, "2026-01-02"} {
 		t.Fatalf("got %q", got)
-	}
-}
-
-func TestDigest(t *testing.T) {
-	t.Chdir(t.TempDir())
-	must(t, os.Mkdir("lib", 0o700))
-	must(t, os.Symlink(".", "lib/loop"))
-	seen := map[string]bool{}
-	for _, change := range [][2]string{{"run.py", "a"}, {"run.py", "b"}, {"lib/x", "a"}, {"lib/x", "b"}, {"other.py", ""}} {
-		must(t, os.WriteFile(change[0], []byte(change[1]), 0o600))
-		digest, err := Digest(confine.Paths{}, []string{"*.py", "lib"})
-		must(t, err)
-		if again, _ := Digest(confine.Paths{}, []string{"*.py", "lib"}); seen[digest] || again != digest {
-			t.Errorf("after %v the digest is old or unsteady", change)
-		}
-		seen[digest] = true
-	}
-	paths, err := confine.New([]string{"lib"}, nil)
-	must(t, err)
-	for _, name := range []string{"run.py", "lib/absent"} {
-		if _, err := Digest(paths, []string{name}); err == nil {
-			t.Errorf("%s was accepted", name)
-		}
 	}
 }

@@ -122,6 +122,8 @@ func TestFullDiskFailsACommandThatIgnoresIt(t *testing.T) {
 func TestEnvironment(t *testing.T) {
 	t.Setenv("SLUICE_NATS_TOKEN", "secret")
 	t.Setenv("NATS_PASSWORD", "secret")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
+	t.Setenv("AWS_PROFILE", "secret")
 	t.Setenv("OTHER", "kept")
 	op := job.Run{Shell: "env", EachRow: true, Env: map[string]string{"mode": "step", "NATS_URL": "given"}}
 	c := plan(t, op, map[string]job.Param{"day": {Text: "$(date)"}, "mode": {Text: "param"}}, dag.Column{Name: "path"})

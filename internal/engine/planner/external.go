@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/sqltree"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/plan"
+	"github.com/sluice/sluice/internal/ship"
 )
 
 // declared checks the types of a step's `columns`, and spells them as DuckDB does.
@@ -66,6 +67,9 @@ func (r *round) analyseRun(ctx context.Context, s *step, op *job.Run) (_ operato
 	if run.spec.Command, err = command.Plan(op, r.job.Params, s.input()); err != nil {
 		return nil, err
 	}
+	if run.spec.Command.Files, err = r.commandFiles(ctx, s, op.Files); err != nil {
+		return nil, err
+	}
 	if s.Input != nil && !op.EachRow {
 		if run.spec.Input, err = command.Input(op, s.input()); err != nil {
 			return nil, err
@@ -85,6 +89,15 @@ func (r *round) analyseRun(ctx context.Context, s *step, op *job.Run) (_ operato
 	return run, err
 }
 
+func (r *round) commandFiles(ctx context.Context, s *step, patterns []string) (files []ship.File, err error) {
+	files, listed := r.memo.Files[s.ID]
+	if !listed && len(patterns) > 0 {
+		files, err = r.env.Shipped.List(ctx, r.env.Files.Paths, r.submission.Files, patterns)
+		put(&r.memo.Files, s.ID, files)
+	}
+	return files, err
+}
+
 // Line is the column of text.
 var Line = duck.Column{Name: "line", Type: "VARCHAR"}
 
@@ -98,12 +111,8 @@ func (*running) reads(s *step) []usage {
 }
 
 func (run *running) lower(r *round, s *step, inputs []*relation) (*relation, error) {
-	files, err := command.Digest(r.env.Files.Paths, run.Files)
-	if err != nil {
-		return nil, err
-	}
 	if run.EachRow {
-		return run.perRow(r, s, inputs[0], files)
+		return run.perRow(r, s, inputs[0])
 	}
 	var in *relation
 	partitions := max(s.Partitions, 1)
@@ -114,11 +123,11 @@ func (run *running) lower(r *round, s *step, inputs []*relation) (*relation, err
 		partitions = in.partitions
 	}
 	op, err := encodeOp(plan.Command, run.spec, noParts)
-	return project(s, r.userCode(s, op, partitions, in, run.spec, files), s.kept()), err
+	return project(s, r.userCode(s, op, partitions, in, run.spec), s.kept()), err
 }
 
 // perRow makes a task of each row, on the host that the row is tied to if any.
-func (run *running) perRow(r *round, s *step, in *relation, files string) (*relation, error) {
+func (run *running) perRow(r *round, s *step, in *relation) (*relation, error) {
 	values := perRow(s, []duck.Column{{Name: "row", Type: "VARCHAR[]"}},
 		`SELECT list_value(*COLUMNS(*)) AS "row" FROM (SELECT `+command.RowSelect(in.columns)+" FROM ", in, ")")
 	payloads, ok := r.collect(s, values, plan.JSON)
@@ -145,7 +154,7 @@ func (run *running) perRow(r *round, s *step, in *relation, files string) (*rela
 		return nothing(s), nil
 	}
 	op, err := encodeOp(plan.Command, run.spec, rows)
-	rel := r.userCode(s, op, partitions, nil, run.spec, files, rows, in.key)
+	rel := r.userCode(s, op, partitions, nil, run.spec, rows, in.key)
 	rel.hosts, rel.private, rel.ordered = hosts, rel.private || in.private, in.ordered
 	return project(s, rel.noted(s, "has a task for each row"), s.kept()), err
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/sluice/sluice/internal/engine/read"
 	"github.com/sluice/sluice/internal/engine/write"
 	"github.com/sluice/sluice/internal/plan"
+	"github.com/sluice/sluice/internal/remote"
+	"github.com/sluice/sluice/internal/ship"
 	"github.com/sluice/sluice/tracker"
 )
 
@@ -31,6 +33,10 @@ type memo struct {
 	Replans, Mismatches int
 
 	Inputs map[string]*input
+	// Ranges holds the messages of each stream that is read, and Files those of
+	// each command. Neither changes when the job is planned again.
+	Ranges map[string]remote.Range
+	Files  map[string][]ship.File
 	// Open marks the steps that were lowered before all their readers were
 	// known, and so must go on giving everything.
 	Open map[string]bool

@@ -22,7 +22,9 @@ import (
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/engine/read"
 	"github.com/sluice/sluice/internal/engine/sqltree"
+	"github.com/sluice/sluice/internal/engine/write"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/ship"
 )
 
 // Env is what a worker lends to the planner.
@@ -30,7 +32,9 @@ type Env struct {
 	// DB opens the database if need be. Its errors are failures that are not Fatal.
 	DB func(context.Context) (*duck.DB, error)
 	// Files lacks only its DB.
-	Files read.Env
+	Files       read.Env
+	Shipped     *ship.Cache
+	Destination func(*write.Target) write.Destination
 }
 
 func (e Env) files(ctx context.Context) (_ read.Env, err error) {
@@ -43,9 +47,13 @@ type round struct {
 	env        Env
 	job        *job.Job
 	submission job.Submission
-	catalogs   [][]byte
-	memo       *memo
-	sql        *sqltree.Parser
+	// id is zero if no job runs.
+	id dag.JobID
+	// check looks at the destination of a write.
+	check    func(*write.Target) error
+	catalogs [][]byte
+	memo     *memo
+	sql      *sqltree.Parser
 	// estimating says that no task will run, so goals are answered by guesses.
 	estimating bool
 
@@ -71,6 +79,7 @@ func Plan(ctx context.Context, env Env, planning *dag.Planning) (*dag.Plan, erro
 	if err != nil {
 		return nil, err
 	}
+	r.id, r.check = planning.Job, func(t *write.Target) error { return env.Destination(t).Check(ctx) }
 	if err := r.run(ctx); err != nil {
 		return nil, err
 	}
@@ -127,6 +136,9 @@ func (r *round) summary() dag.Summary {
 		if source, ok := s.op.(*reading); ok {
 			summary.Hosts = append(summary.Hosts, source.hosts...)
 			summary.Rejected += r.memo.Commits[s.ID].Rows
+			if advance := r.memo.Ranges[s.ID].Advance; advance != nil {
+				summary.Advances = append(summary.Advances, *advance)
+			}
 		}
 	}
 	slices.Sort(summary.Hosts)

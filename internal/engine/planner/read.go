@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/sqltree"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/plan"
+	"github.com/sluice/sluice/internal/remote"
 )
 
 type reading struct {
@@ -68,6 +69,9 @@ func (r *round) finished(s *step) bool {
 
 // list finds the files: here, unless only certain workers can see them.
 func (rd *reading) list(ctx context.Context, r *round, s *step) (*read.Table, error) {
+	if stream, ok := rd.spec.Stream(); ok {
+		return rd.listMessages(ctx, r, s, stream)
+	}
 	onHosts := rd.spec.AllHosts || len(rd.hosts) > 0
 	elsewhere := onHosts || len(s.Labels) > 0
 	if elsewhere && !r.estimating {
@@ -88,6 +92,26 @@ func (rd *reading) list(ctx context.Context, r *round, s *step) (*read.Table, er
 		return nil, &dag.Failure{Kind: dag.Errored, Message: duck.Cause(err)}
 	}
 	return table, err
+}
+
+// listMessages fixes the range of a stream once, and claims its cursor.
+func (rd *reading) listMessages(ctx context.Context, r *round, s *step, stream string) (*read.Table, error) {
+	env, err := r.env.files(ctx)
+	if err != nil {
+		return nil, err
+	}
+	messages, fixed := r.memo.Ranges[s.ID]
+	if !fixed {
+		messages, err = env.Remote.Select(ctx, remote.Selection{
+			Stream: stream, Subject: rd.spec.Subject, Since: rd.spec.Since.Time(r.memo.Now), Until: rd.spec.Until.Time(r.memo.Now),
+			Cursor: rd.spec.Cursor, Reader: bus.CursorReader{Job: r.id, Scope: r.submission.Scope, Salt: r.submission.Salt},
+		})
+		if err != nil {
+			return nil, err
+		}
+		put(&r.memo.Ranges, s.ID, messages)
+	}
+	return read.ListMessages(ctx, env, &rd.spec, messages, rd.Exact)
 }
 
 func (rd *reading) listElsewhere(r *round, s *step) (*read.Table, error) {
@@ -270,7 +294,7 @@ func (r *round) lookCloser(faulty *step, problem job.Problem) (again bool) {
 		case rd.Table.Schema.Open && !rd.Exact && !r.estimating:
 			rd.relist(true)
 			again = true
-		case len(rd.Table.Schema.Columns) == 0 && name != nil && sqltree.Find(rd.Assumed, name[1]) < 0:
+		case rd.Table.Unknown() && name != nil && sqltree.Find(rd.Assumed, name[1]) < 0:
 			rd.Assumed = append(rd.Assumed, duck.Column{Name: name[1], Type: `"NULL"`})
 			return true
 		}

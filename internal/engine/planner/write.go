@@ -37,7 +37,7 @@ func (r *round) target(s *job.Step, columns []duck.Column, check bool) (*write.T
 	}
 	if check && !r.estimating {
 		put(&r.memo.Targets, s.ID, target)
-		if err = target.Check(r.env.Files.Paths); target.Done != nil {
+		if err = r.check(target); target.Done != nil {
 			put(&r.memo.Commits, s.ID, *target.Done)
 		}
 	}

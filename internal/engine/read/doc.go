@@ -18,6 +18,9 @@
 // in an error, and all of an exact table, is first framed into records and
 // written to a tidy file that carries each one's line number (tidy.go).
 //
+// Objects in buckets are files too (objects.go, fetch.go), and a range of a stream
+// is one whose records are messages (ListMessages, in messages.go).
+//
 // Table, Schema, Split and Findings are plain data that msgpack can carry.
 // Errors that another attempt would repeat are a *dag.Failure of kind Fatal.
 // Messages name file and place; the caller adds the step.

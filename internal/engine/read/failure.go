@@ -2,8 +2,10 @@ package read
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/remote"
 )
 
 // contradicted asks for the exact way of planning.
@@ -21,9 +23,17 @@ func (b *badRow) Error() string { return b.cause }
 
 func (b *badRow) at(path string, line int64) error {
 	if b.column == "" {
-		return dag.Fatalf("%s, line %d: %s", path, line, b.cause)
+		return dag.Fatalf("%s: %s", lineOf(path, line), b.cause)
 	}
-	return dag.Fatalf("%s, line %d, column %q: %s", path, line, b.column, b.cause)
+	return dag.Fatalf("%s, column %q: %s", lineOf(path, line), b.column, b.cause)
+}
+
+// lineOf names a place in a file, or a message of a stream.
+func lineOf(path string, line int64) string {
+	if strings.HasPrefix(path, remote.Stream+"://") {
+		return fmt.Sprintf("%s, seq %d", path, line)
+	}
+	return fmt.Sprintf("%s, line %d", path, line)
 }
 
 // excerpt quotes the start of a text for a message.

@@ -1,6 +1,7 @@
 package read
 
 import (
+	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/remote"
 )
 
 // File is one input file, as it was when it was listed.
@@ -24,6 +26,10 @@ type File struct {
 	Stamp Stamp
 	// Marks are proven starts of records, in order, if the schema is Marked.
 	Marks []Mark
+	// Object is set for a file in a bucket, whose Target is its Path until it is
+	// fetched. Messages is set for a range of a stream. Their Stamp has only a size.
+	Object   *remote.Object `json:",omitempty"`
+	Messages *remote.Range  `json:",omitempty"`
 }
 
 // Stamp changes whenever a file's content does. Times are Unix nanoseconds.
@@ -37,7 +43,7 @@ type Mark struct {
 	Offset, Lines int64
 }
 
-// content is the bytes of a file. It and list are all that knows where files are.
+// content is the bytes of a file.
 type content interface {
 	io.ReaderAt
 	io.Closer
@@ -51,6 +57,15 @@ func (f *File) open() (content, error) {
 	return file, nil
 }
 
+// open gives the bytes of a piece's file, wherever that is.
+func (p *Piece) open(ctx context.Context, env Env) (content, error) {
+	if p.Object == nil || p.Target != p.Path {
+		return p.File.open()
+	}
+	bucket, err := p.bucket(ctx, env)
+	return remote.NewReader(ctx, bucket, *p.Object, p.End), err
+}
+
 func stampOf(path string) (stamp Stamp, regular bool, err error) {
 	var st unix.Stat_t
 	if err := unix.Stat(path, &st); err != nil {
@@ -62,6 +77,9 @@ func stampOf(path string) (stamp Stamp, regular bool, err error) {
 
 // check fails unless the file is allowed here, and is still the one that was listed.
 func (f *File) check(env Env) error {
+	if f.Object != nil || f.Messages != nil {
+		return nil // every read of these checks
+	}
 	if err := env.Paths.Check(f.Path, f.Target); err != nil {
 		return dag.Fatalf("%v", err)
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"unicode/utf8"
+
+	"github.com/sluice/sluice/internal/remote"
 )
 
 const maxRecord = 128 << 20
@@ -26,6 +28,8 @@ type record struct {
 	// cells are the fields of a delimited record.
 	cells []cell
 	bad   *badRow
+	// message is the one that the record is in, if it is from a stream.
+	message *remote.Message
 }
 
 // cell is a span of a record's text. That of a quoted one lacks the outer quotes.

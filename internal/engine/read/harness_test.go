@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/remote"
 )
 
 // fixture is a working directory and a slot.
@@ -107,7 +108,7 @@ func (f *fixture) read(spec job.Read, need Need) (result, error) {
 }
 
 func (f *fixture) attempt(spec job.Read, need Need, exact bool) (r result, err error) {
-	table, err := List(f.ctx, f.env, &spec, exact)
+	table, err := f.list(&spec, exact)
 	if err != nil {
 		return r, err
 	}
@@ -128,6 +129,18 @@ func (f *fixture) attempt(spec job.Read, need Need, exact bool) (r result, err e
 	r, err = f.scan(table, need)
 	r.surveyed = exact
 	return r, err
+}
+
+func (f *fixture) list(spec *job.Read, exact bool) (*Table, error) {
+	stream, ok := spec.Stream()
+	if !ok {
+		return List(f.ctx, f.env, spec, exact)
+	}
+	messages, err := f.env.Remote.Select(f.ctx, remote.Selection{Stream: stream, Subject: spec.Subject, Since: spec.Since.At})
+	if err != nil {
+		return nil, err
+	}
+	return ListMessages(f.ctx, f.env, spec, messages, exact)
 }
 
 func (f *fixture) scan(table *Table, need Need) (r result, err error) {

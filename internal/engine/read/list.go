@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,25 +13,25 @@ import (
 
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/confine"
+	"github.com/sluice/sluice/internal/remote"
 )
 
 const maxFiles = 1_000_000
 
-var urlScheme = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+]*://`)
-
 // lister collects the files that paths name.
 type lister struct {
-	ctx   context.Context
-	paths confine.Paths
-	files []File
+	ctx    context.Context
+	paths  confine.Paths
+	remote *remote.Stores
+	files  []File
 }
 
 // list gives the files of each path in name order, each file once, and the paths
 // that match none.
-func list(ctx context.Context, allowed confine.Paths, paths []string) (files []File, unmatched []string, err error) {
+func list(ctx context.Context, env Env, paths []string) (files []File, unmatched []string, err error) {
 	seen := map[string]bool{}
 	for _, path := range paths {
-		l := lister{ctx: ctx, paths: allowed}
+		l := lister{ctx: ctx, paths: env.Paths, remote: env.Remote}
 		if err := l.path(path); err != nil {
 			return nil, nil, err
 		}
@@ -52,8 +51,8 @@ func list(ctx context.Context, allowed confine.Paths, paths []string) (files []F
 
 // path takes a name literally if it exists, so that "report [1].csv" needs no escapes.
 func (l *lister) path(path string) error {
-	if scheme := urlScheme.FindString(path); scheme != "" {
-		return dag.Fatalf("%s: reading from %s is not supported; give a local path", path, scheme)
+	if at, ok := remote.Parse(path); ok {
+		return l.objects(at)
 	}
 	if _, err := os.Lstat(path); err == nil || !strings.ContainsAny(path, "*?[{") {
 		target, err := l.resolve(path)

@@ -27,6 +27,8 @@ type Options struct {
 	// Output says that a command wrote the file: nothing about it is guessed, and
 	// no row is taken for decoration.
 	Output bool
+	// Messages says that the input is a stream.
+	Messages bool
 }
 
 func newOptions(ctx context.Context, db *duck.DB, spec *job.Read, files []File) (o Options, err error) {

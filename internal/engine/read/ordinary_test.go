@@ -165,7 +165,7 @@ func TestPaths(t *testing.T) {
 
 		{name: "no match", files: tree, spec: paths("d", "no/*.csv"), fails: []string{"no/*.csv", "allow_empty", "`hosts`"}},
 		{name: "mixed formats", files: files{"a.csv": "a", "b.md": "b"}, fails: []string{"a.csv", "b.md", "`format`"}},
-		{name: "URL", spec: paths("s3://bucket/key"), fails: []string{"s3://", "not supported"}},
+		{name: "URL", spec: paths("gs://bucket/key"), fails: []string{"gs://", "not supported"}},
 		{name: "device", spec: paths("/dev/null"), fails: []string{"/dev/null", "device"}},
 	})
 }

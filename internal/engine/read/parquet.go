@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/duck"
 )
 
-const parquetOptions = "hive_partitioning = false"
+const parquetOptions, parquetMagic = "hive_partitioning = false", "PAR1"
 
 // readFooter gives the description at the end of a Parquet file.
 func readFooter(f *File) (*format.FileMetaData, error) {
@@ -31,7 +31,7 @@ func readFooter(f *File) (*format.FileMetaData, error) {
 	end := f.Stamp.Size - int64(len(tail))
 	_, err = file.ReadAt(tail[:], end)
 	size := int64(binary.LittleEndian.Uint32(tail[:]))
-	if err != nil || string(tail[4:]) != "PAR1" || size > end {
+	if err != nil || string(tail[4:]) != parquetMagic || size > end {
 		return nil, dag.Fatalf("%s is damaged or is not Parquet: its footer is missing", f.Path)
 	}
 	data, footer := make([]byte, size), &format.FileMetaData{}
@@ -70,17 +70,17 @@ func (v *surveyor) parquet(ctx context.Context, env Env, piece *Piece) error {
 	if piece.Start > 0 {
 		return nil
 	}
-	footer, err := readFooter(&piece.File)
-	if err != nil {
-		return err
-	}
-	columns, err := v.describer.columns(ctx, env.DB, &piece.File, footer)
+	return withFooter(ctx, env, piece.File, func(f *File, footer *format.FileMetaData) error { return v.footer(ctx, env, f, footer) })
+}
+
+func (v *surveyor) footer(ctx context.Context, env Env, f *File, footer *format.FileMetaData) error {
+	columns, err := v.describer.columns(ctx, env.DB, f, footer)
 	for _, c := range columns {
 		shape := v.Row.field(c.Name, true)
 		shape.Stored = commonType(shape.Stored, c.Type)
 	}
 	v.rows += footer.NumRows
-	v.bytes += piece.Stamp.Size
+	v.bytes += f.Stamp.Size
 	for _, group := range footer.RowGroups {
 		v.decoded += group.TotalByteSize
 	}

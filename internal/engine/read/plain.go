@@ -45,7 +45,10 @@ func (s *Scan) mayBePlain(p *Piece) bool {
 
 // plain adds a piece as a branch of its own bytes, or returns errNotPlain.
 func (s *Scan) plain(ctx context.Context, index int, src *source) error {
-	if src.document || src.padded || delimited(s.schema.Format) && src.names == nil {
+	if src.messages != nil && isJSON(s.schema.Format) {
+		return s.plainMessages(index, src)
+	}
+	if src.messages != nil || src.document || src.padded || delimited(s.schema.Format) && src.names == nil {
 		return errNotPlain
 	}
 	positions, err := s.sourcePositions(src)

@@ -20,6 +20,8 @@ type branch struct {
 	function, options, filter string
 	// selected has the SQL of each field of Scan.content.
 	selected []string
+	// place, if set, selects the line and envelope of a message.
+	place []string
 	// stored are the columns of Parquet files, and alone keeps one from sharing a call.
 	stored []column
 	alone  bool
@@ -53,6 +55,9 @@ func (s *Scan) branchSQL(b *branch) string {
 		piece += " + file_index::BIGINT"
 	}
 	items := []string{piece + " AS piece", "0::BIGINT AS line"}
+	if b.place != nil {
+		items = append(items[:1], b.place...)
+	}
 	for i, sql := range b.selected {
 		items = append(items, sql+" AS "+contentName(i))
 	}
@@ -112,6 +117,8 @@ func (s *Scan) column(i int) (value, shared string) {
 	case f.Origin == fromFolder:
 		c.json = false
 		return c.nested(f, sharedName(i)), s.pieceText(f)
+	case f.Origin == fromMessage:
+		return messageValues[f.Name], ""
 	case f.Origin != fromContent:
 		return s.pieceText(f) + "::" + f.Type, ""
 	case s.schema.Format == job.Parquet:

@@ -41,6 +41,8 @@ type Scan struct {
 	needed, content []Field
 	// byKey indexes content.
 	byKey map[string]int
+	// enveloped says that branches carry each message's subject and time.
+	enveloped bool
 
 	branches  []*branch
 	rows      int64
@@ -60,7 +62,8 @@ func Open(ctx context.Context, env Env, schema *Schema, split Split, need Need) 
 	if err := s.checkFiles(); err != nil {
 		return nil, err
 	}
-	var err error
+	s.enveloped = s.needsEnvelope()
+	err := s.fetch(ctx)
 	for i := 0; i < len(s.pieces) && err == nil; i++ {
 		err = s.addPiece(ctx, i)
 	}
@@ -196,12 +199,12 @@ func (s *Scan) addPiece(ctx context.Context, index int) error {
 		return s.parquet(ctx, index)
 	}
 	if s.mayBePlain(piece) {
-		err := withSource(s.schema, piece, func(src *source) error { return s.plain(ctx, index, src) })
+		err := withSource(ctx, s.env, s.schema, piece, func(src *source) error { return s.plain(ctx, index, src) })
 		if !errors.Is(err, errNotPlain) {
 			return err
 		}
 	}
-	return withSource(s.schema, piece, func(src *source) error { return s.tidy(ctx, index, src) })
+	return withSource(ctx, s.env, s.schema, piece, func(src *source) error { return s.tidy(ctx, index, src) })
 }
 
 // Rows is the number of rows in the split where that is known cheaply, else an

@@ -47,6 +47,7 @@ const (
 	fromPath
 	fromSize
 	fromHost
+	fromMessage
 )
 
 // Field is a column, or a field or the element of one.
@@ -113,7 +114,10 @@ func (s *nameSet) unique(name string) string {
 
 // resolve sets the columns from what was found in files and in their paths.
 func (s *Schema) resolve(found Findings, files []File) error {
-	var added []Field
+	var leading, added []Field
+	if s.Messages {
+		leading = messageFields
+	}
 	if s.Filename {
 		added = append(added, Field{Name: "filename", Type: varchar, Origin: fromPath})
 	}
@@ -121,7 +125,7 @@ func (s *Schema) resolve(found Findings, files []File) error {
 		added = append(added, Field{Name: "host", Type: varchar, Origin: fromHost})
 	}
 	var taken nameSet
-	for _, f := range added {
+	for _, f := range slices.Concat(leading, added) {
 		taken.unique(f.Name)
 	}
 	fields := s.contentFields(found)
@@ -140,7 +144,7 @@ func (s *Schema) resolve(found Findings, files []File) error {
 	for i := range fields {
 		fields[i].Name = taken.unique(cmp.Or(fields[i].Name, positionalName(i)))
 	}
-	s.Fields = slices.Concat(fields, added)
+	s.Fields = slices.Concat(leading, fields, added)
 	s.Columns = columnsOf(s.Fields)
 	fixed := s.Format == job.Text || s.Format == job.Files
 	s.Open = !s.Exact && !fixed && len(files) > 0 && (s.Format != job.Parquet || len(files) > 1)

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"io"
 	"sync"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/remote"
 )
 
 // bufferSize is the unit of reading, and how much of a file shows its layout.
@@ -45,12 +47,17 @@ type source struct {
 	content content
 	closers []func()
 	buffers []*bufio.Reader
+	// messages is set, in place of content and in, for a piece of a stream.
+	messages func(use func(*remote.Message) error) error
 }
 
 // withSource opens a piece for use, unless it has no records.
-func withSource(schema *Schema, piece *Piece, use func(*source) error) (err error) {
+func withSource(ctx context.Context, env Env, schema *Schema, piece *Piece, use func(*source) error) (err error) {
+	if piece.Messages != nil {
+		return use(messageSource(ctx, env, schema, piece))
+	}
 	s := &source{piece: piece, schema: schema, proven: true, direct: true}
-	if s.content, err = piece.open(); err != nil {
+	if s.content, err = piece.open(ctx, env); err != nil {
 		return err
 	}
 	defer s.close()
@@ -88,6 +95,9 @@ func (s *source) close() {
 }
 
 func (s *source) damaged(err error) error {
+	if _, known := errors.AsType[*dag.Failure](err); known {
+		return err
+	}
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		return dag.Fatalf("%s is damaged: it is cut short", s.piece.Path)
 	}
@@ -220,6 +230,9 @@ func (s *source) lineStart(offset int64) (int64, error) {
 
 // each calls use with the piece's records, leaving out blank ones.
 func (s *source) each(use func(*record) error) error {
+	if s.messages != nil {
+		return s.eachMessage(use)
+	}
 	if s.document {
 		return s.eachElement(use)
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/job"
@@ -80,7 +79,7 @@ func (v *surveyor) piece(ctx context.Context, env Env, piece *Piece) error {
 	case v.schema.Format == job.Parquet:
 		return v.parquet(ctx, env, piece)
 	}
-	return withSource(v.schema, piece, func(s *source) error {
+	return withSource(ctx, env, v.schema, piece, func(s *source) error {
 		observe := v.observer(s)
 		rows, size := v.rows, v.bytes
 		return s.each(func(r *record) error {
@@ -91,7 +90,7 @@ func (v *surveyor) piece(ctx context.Context, env Env, piece *Piece) error {
 			v.bytes += int64(len(r.text)) + 1
 			switch {
 			case len(v.Row.Fields) > maxColumns:
-				return dag.Fatalf("%s, line %d: a table has at most %d columns; `format: text` reads each line as one value", piece.Path, r.line(), maxColumns)
+				return dag.Fatalf("%s: a table has at most %d columns; `format: text` reads each line as one value", place(piece.Path, r), maxColumns)
 			case r.bad != nil && !v.schema.Rejects && (!v.sampling || v.rows == rows+1):
 				return s.refuse(r, r.bad)
 			case v.sampling && (v.rows-rows >= sampleRows || v.bytes-size >= sampleBytes):
@@ -133,10 +132,10 @@ func (v *surveyor) observer(s *source) func(*record) *badRow {
 	}
 }
 
-func place(path string, r *record) string { return fmt.Sprintf("%s, line %d", path, r.line()) }
+func place(path string, r *record) string { return lineOf(path, r.line()) }
 
 // mark proves where records start, by reading the large files from their start.
-func (t *Table) mark(ctx context.Context) error {
+func (t *Table) mark(ctx context.Context, env Env) error {
 	t.Schema.Marked = true
 	if t.Schema.Format == job.Files || t.Schema.Format == job.Parquet {
 		return nil
@@ -146,7 +145,7 @@ func (t *Table) mark(ctx context.Context) error {
 		if f.Stamp.Size <= 2*markSpacing || f.packed() {
 			continue
 		}
-		err := withSource(&t.Schema, &Piece{File: *f, End: f.Stamp.Size}, func(s *source) error {
+		err := withSource(ctx, env, &t.Schema, &Piece{File: *f, End: f.Stamp.Size}, func(s *source) error {
 			if !s.cuttable() {
 				return nil
 			}

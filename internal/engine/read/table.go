@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,12 +13,14 @@ import (
 	"github.com/sluice/sluice/internal/confine"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/remote"
 )
 
 // Env is what a slot lends to this package.
 type Env struct {
-	DB    *duck.DB
-	Paths confine.Paths
+	DB     *duck.DB
+	Paths  confine.Paths
+	Remote *remote.Stores
 	// Scratch is a folder for temporary files that DB may read. It is created
 	// when needed.
 	Scratch string
@@ -47,11 +50,14 @@ type Table struct {
 func List(ctx context.Context, env Env, spec *job.Read, exact bool) (*Table, error) {
 	t := &Table{SplitSize: spec.SplitSize}
 	var err error
-	if t.Files, t.Unmatched, err = list(ctx, env.Paths, spec.Paths); err != nil {
+	if t.Files, t.Unmatched, err = list(ctx, env, spec.Paths); err != nil {
 		return nil, err
 	}
 	perHost := spec.AllHosts || len(spec.Hosts) > 0
 	if len(t.Unmatched) > 0 && !spec.AllowEmpty && !perHost {
+		if _, ok := remote.Parse(t.Unmatched[0]); ok {
+			return nil, dag.Fatalf("%s matches no object; set `allow_empty: true` if that is fine", t.Unmatched[0])
+		}
 		return nil, dag.Fatalf("%s matches no file on host %s; set `allow_empty: true` if that is fine, or `hosts` if the files are elsewhere",
 			t.Unmatched[0], env.Host)
 	}
@@ -70,7 +76,7 @@ func List(ctx context.Context, env Env, spec *job.Read, exact bool) (*Table, err
 	}
 	// Rejects would swallow the error by which a task notices a wrong cut.
 	if exact || spec.Rejects != "" || t.Sample.Multiline {
-		if err := t.mark(ctx); err != nil {
+		if err := t.mark(ctx, env); err != nil {
 			return nil, err
 		}
 	}
@@ -111,7 +117,7 @@ func Merge(spec *job.Read, tables []*Table) (*Table, error) {
 	return merged, merged.Schema.resolve(merged.Sample, merged.Files)
 }
 
-// Identity is a digest of the files' paths, sizes, times and inodes, and of the
+// Identity is a digest of the files' paths, sizes, times and inodes or versions, and of the
 // schema. If reusable is false, a file could change without changing it.
 func (t *Table) Identity() (digest []byte, reusable bool) {
 	hash := sha256.New()
@@ -119,6 +125,9 @@ func (t *Table) Identity() (digest []byte, reusable bool) {
 	for _, f := range t.Files {
 		fmt.Fprintf(hash, "%s\x00%s\x00%s\x00%d %d %d %d\n",
 			f.Host, f.Path, f.Target, f.Stamp.Size, f.Stamp.Modified, f.Stamp.Changed, f.Stamp.Inode)
+		if f.Object != nil || f.Messages != nil {
+			_ = json.NewEncoder(hash).Encode(f) // it is plain data
+		}
 	}
 	return hash.Sum(nil), !t.Unsettled
 }
@@ -136,3 +145,8 @@ func (t *Table) Widen(findings []Findings) error {
 
 // fold gives the form in which column names are compared.
 func fold(name string) string { return strings.ToLower(name) }
+
+// Unknown reports whether the table is empty, and nothing tells all its columns.
+func (t *Table) Unknown() bool {
+	return len(t.Schema.Columns) == 0 || t.Schema.Messages && len(t.Files) == 0 && isJSON(t.Schema.Format)
+}

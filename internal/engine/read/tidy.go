@@ -100,7 +100,10 @@ func (s *Scan) encoder(index int, src *source) (encoder, error) {
 	}
 	positions, err := s.sourcePositions(src)
 	return func(row []byte, r *record) ([]byte, error) {
-		row = appendPlace(row, index, r)
+		if row = appendPlace(row, index, r); s.enveloped {
+			row = appendCell(row, []byte(strings.ToValidUTF8(r.message.Subject, "\uFFFD")))
+			row = strconv.AppendInt(append(row, ','), r.message.Time.UnixMicro(), 10)
+		}
 		if s.schema.Rejects {
 			row = appendCell(row, r.text)
 		}
@@ -140,7 +143,7 @@ func (s *source) appendField(row []byte, r *record, i int) []byte {
 
 // tidySQL selects a tidy file as a branch.
 func (s *Scan) tidySQL(file *rowFile) string {
-	columns := []column{{Name: "piece", Type: bigint}, {Name: "line", Type: bigint}}
+	columns := s.envelope(column{Name: "piece", Type: bigint}, column{Name: "line", Type: bigint})
 	if s.schema.Rejects {
 		columns = append(columns, column{Name: "text", Type: varchar})
 	}

@@ -27,6 +27,9 @@ func newJSONEncoder(s *Scan, index int) *jsonEncoder { return &jsonEncoder{scan:
 func (e *jsonEncoder) encode(row []byte, r *record) ([]byte, error) {
 	row = strconv.AppendInt(append(row, `{"piece":`...), int64(e.index), 10)
 	e.row = strconv.AppendInt(append(row, `,"line":`...), r.line(), 10)
+	if e.scan.enveloped {
+		e.row = appendEnvelope(e.row, "", r.message)
+	}
 	if e.scan.schema.Rejects {
 		e.row, _ = jsontext.AppendQuote(append(e.row, `,"text":`...), r.text) // it is valid UTF-8
 	}
