@@ -35,7 +35,12 @@ func (c *cluster) withRoles() (context func(role string) string) {
 	c.t.Helper()
 	users, err := os.ReadFile("../deploy/nats/sluice.conf")
 	check(c.t, err)
-	c.externalNATS(1, "SCHEDULER_PASSWORD: pw-scheduler\nWORKER_PASSWORD: pw-worker\nSUBMITTER_PASSWORD: pw-submitter\nLISTENER_PASSWORD: pw-listener\n"+string(users))
+	return c.withUsers(string(users))
+}
+
+func (c *cluster) withUsers(users string) (context func(role string) string) {
+	c.t.Helper()
+	c.externalNATS(1, "SCHEDULER_PASSWORD: pw-scheduler\nWORKER_PASSWORD: pw-worker\nSUBMITTER_PASSWORD: pw-submitter\nLISTENER_PASSWORD: pw-listener\n"+users)
 	context = func(role string) string {
 		return natsContext(c.t, map[string]string{"url": c.server, "user": role, "password": "pw-" + role, "inbox_prefix": "_INBOX." + role})
 	}

@@ -93,7 +93,7 @@ func (s *objectStore) decode(m *Message) (info jetstream.ObjectInfo, err error) 
 func (s *objectStore) info(ctx context.Context, key string) (jetstream.ObjectInfo, error) {
 	m, err := found(s.GetLastMsgForSubject(ctx, s.infoSubject(key)))
 	if err != nil || m == nil {
-		return jetstream.ObjectInfo{Deleted: true}, natsFailure(s.at.At(key), err)
+		return jetstream.ObjectInfo{Deleted: true}, natsFailure(s.at.At(key), orDenied(s.bus, s.config.Name, err))
 	}
 	return s.decode(m)
 }
@@ -227,11 +227,11 @@ func (s *objectStore) announce(ctx context.Context, info jetstream.ObjectInfo) e
 		header := nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
 		_, err = s.bus.JS.PublishMsg(ctx, &nats.Msg{Subject: s.infoSubject(info.Name), Header: header, Data: data})
 	}
-	return natsFailure(s.at.At(info.Name), cmp.Or(denied(s.bus, s.infoSubject(info.Name)), err))
+	return natsFailure(s.at.At(info.Name), orDenied(s.bus, s.infoSubject(info.Name), err))
 }
 
 func (s *objectStore) purge(ctx context.Context, subject string) error {
-	return natsFailure(s.at, s.Purge(ctx, jetstream.WithPurgeSubject(subject)))
+	return natsFailure(s.at, orDenied(s.bus, s.config.Name, s.Purge(ctx, jetstream.WithPurgeSubject(subject))))
 }
 
 func (s *objectStore) Remove(ctx context.Context, objects ...Object) error {

@@ -13,7 +13,6 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/bus"
-	"github.com/sluice/sluice/dag"
 )
 
 const (
@@ -51,7 +50,7 @@ type log struct {
 func openLog(ctx context.Context, b *bus.Bus, at Location, name string) (*log, error) {
 	stream, err := b.JS.Stream(ctx, name)
 	if err != nil {
-		return nil, natsFailure(at, err)
+		return nil, natsFailure(at, orDenied(b, name, err))
 	}
 	return &log{stream, b, at, stream.CachedInfo().Config}, nil
 }
@@ -89,7 +88,7 @@ func (l *log) walk(ctx context.Context, w walk) error {
 		if singly {
 			read = l.getEach
 		}
-		err := read(ctx, &w)
+		err := orDenied(l.bus, l.config.Name, read(ctx, &w))
 		if w.next > start {
 			try = 0
 		}
@@ -100,8 +99,8 @@ func (l *log) walk(ctx context.Context, w walk) error {
 			return w.stopped
 		case refusal != nil && refusal.ErrorCode == maxConsumers:
 			singly = true
-		case try == natsTries || errors.Is(err, jetstream.ErrStreamNotFound) || denied(l.bus, l.config.Name) != nil:
-			return natsFailure(l.at, errors.Join(err, denied(l.bus, l.config.Name)))
+		case try == natsTries || errors.Is(err, jetstream.ErrStreamNotFound) || errors.Is(err, nats.ErrPermissionViolation):
+			return natsFailure(l.at, err)
 		}
 		if err := pause(ctx, try); err != nil {
 			return err
@@ -262,46 +261,4 @@ func (p *puller) decode(msg *nats.Msg) error {
 	}
 	p.message = Message{msg.Subject, numbers[0], time.Unix(0, int64(numbers[2])), msg.Data, msg.Header}
 	return nil
-}
-
-// denied gives the server's latest complaint about permissions, if it mentions
-// name. A request that is not permitted merely times out.
-func denied(b *bus.Bus, name string) error {
-	if err := b.Conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), name) {
-		return err
-	}
-	return nil
-}
-
-// Codes by which JetStream says that it has no room.
-const (
-	storeFailed           jetstream.ErrorCode = 10077
-	accountLimit          jetstream.ErrorCode = 10002
-	insufficientResources jetstream.ErrorCode = 10023
-)
-
-// natsFailure keeps nil nil.
-func natsFailure(at Location, err error) error {
-	if _, known := errors.AsType[*dag.Failure](err); known || err == nil || isLocal(err) {
-		return err
-	}
-	what := "stream"
-	if at.Scheme == Objects {
-		what = "bucket"
-	}
-	switch refusal, refused := errors.AsType[*jetstream.APIError](err); {
-	case errors.Is(err, nats.ErrPermissionViolation):
-		return dag.Fatalf("%s: the worker's NATS user lacks a permission: %v", at, err)
-	case errors.Is(err, jetstream.ErrStreamNotFound):
-		return dag.Fatalf("%s: there is no %s %q; `nats %s ls` lists them", at, what, at.Name, at.Scheme)
-	case errors.Is(err, jetstream.ErrInvalidStreamName), errors.Is(err, jetstream.ErrStreamNameRequired):
-		return dag.Fatalf("%s: %q cannot be the name of a %s", at, at.Name, what)
-	case !refused:
-		return failure(dag.Errored, "%s: JetStream does not answer: %v", at, err)
-	case refusal.ErrorCode == storeFailed || refusal.ErrorCode == accountLimit || refusal.ErrorCode == insufficientResources:
-		return dag.Fatalf("%s: the %s is full: %s", at, what, refusal.Description)
-	case refusal.Code < 500:
-		return dag.Fatalf("%s: NATS refuses: %s", at, refusal.Description)
-	}
-	return failure(dag.Errored, "%s: %v", at, err)
 }

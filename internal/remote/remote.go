@@ -9,7 +9,6 @@ package remote
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -194,14 +193,6 @@ func ReadAll(ctx context.Context, bucket Bucket, key string) ([]byte, error) {
 // WriteAll stores a small object.
 func WriteAll(ctx context.Context, bucket Bucket, key string, content []byte) error {
 	return bucket.Put(ctx, key, strings.NewReader(string(content)), int64(len(content)))
-}
-
-func failure(kind dag.FailureKind, format string, args ...any) error {
-	return &dag.Failure{Kind: kind, Message: fmt.Sprintf(format, args...)}
-}
-
-func changed(at Location) error {
-	return failure(dag.Replan, "%s changed or was removed while the job ran", at)
 }
 
 // pause waits before the next of several tries.

@@ -26,7 +26,7 @@ func findReserved(ctx context.Context, b *bus.Bus, at Location) (reserved, error
 		err = nil
 	}
 	if err != nil {
-		return reserved{}, natsFailure(at, errors.Join(err, denied(b, "STREAM.LIST")))
+		return reserved{}, natsFailure(at, orDenied(b, "STREAM.LIST", err))
 	}
 	inbox, _, _ := strings.Cut(b.Conn.Opts.InboxPrefix, ".")
 	return reserved{append(installations, b.Names), inbox}, nil

@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -61,7 +60,7 @@ func (s *sender) await(ctx context.Context) (err error) {
 		s.flight, s.bytes, s.last = s.flight[1:], s.bytes-len(oldest.Msg().Data), max(s.last, ack.Sequence)
 		return nil
 	case err = <-oldest.Err():
-		err = natsFailure(s.at, cmp.Or(denied(s.bus, oldest.Msg().Subject), err))
+		err = natsFailure(s.at, orDenied(s.bus, oldest.Msg().Subject, err))
 		_ = s.bus.Conn.FlushTimeout(silence) // so that what follows finds the rest settled
 	case <-ctx.Done():
 		err = context.Cause(ctx)

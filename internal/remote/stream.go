@@ -70,7 +70,7 @@ func (s *Stores) Select(ctx context.Context, want Selection) (Range, error) {
 	if err == nil {
 		err = l.tighten(ctx, &r)
 	}
-	return r, natsFailure(l.at, err)
+	return r, natsFailure(l.at, orDenied(l.bus, r.Stream, err))
 }
 
 // tighten starts a range at its first message, so that others before it may age

@@ -26,6 +26,9 @@ type Publisher struct {
 	out *sender
 	// heard says that a plain subject is known to have a subscriber.
 	heard bool
+	// complaint and reconnects are the connection's from before.
+	complaint  error
+	reconnects uint64
 }
 
 // Publisher opens a subject.
@@ -46,7 +49,7 @@ func (s *Stores) Publisher(ctx context.Context, at Location) (*Publisher, error)
 	if err := own.checkSubject(at, at.Name); err != nil {
 		return nil, err
 	}
-	p := &Publisher{bus: b, at: at}
+	p := &Publisher{bus: b, at: at, complaint: b.Conn.LastError(), reconnects: b.Conn.Stats().Reconnects}
 	name, err := b.JS.StreamNameBySubject(ctx, at.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) || lacksJetStream(err) {
 		return p, nil
@@ -152,5 +155,13 @@ func (p *Publisher) Flush(ctx context.Context) error {
 	if p.out != nil {
 		return p.out.flush(ctx)
 	}
-	return natsFailure(p.at, errors.Join(p.bus.Conn.FlushTimeout(silence), denied(p.bus, `"`+p.at.Name+`"`)))
+	err := p.bus.Conn.FlushTimeout(silence)
+	last := p.bus.Conn.LastError()
+	switch {
+	case errors.Is(last, nats.ErrPermissionViolation) && !errors.Is(last, p.complaint) && strings.Contains(last.Error(), `"`+p.at.Name+`"`):
+		err = last
+	case err == nil && p.bus.Conn.Stats().Reconnects != p.reconnects:
+		err = nats.ErrDisconnected // and what was on its way may be lost
+	}
+	return natsFailure(p.at, err)
 }
