@@ -35,7 +35,8 @@ func seal[T any](ctx context.Context, b *Bus, subject, folder string, value T) (
 	}
 	name := folder + rand.Text()
 	msg.Header = nats.Header{referenceHeader: {name}}
-	return msg, b.objects.putBytes(ctx, name, body)
+	// Unlike a block or a result, a message has no job to fail, so it waits for room.
+	return msg, b.Retry(ctx, "store a large message", func(ctx context.Context) error { return b.objects.putBytes(ctx, name, body) })
 }
 
 // checkFirstHand refuses a message that NATS made of a stored one. Whoever may store
@@ -52,7 +53,7 @@ func checkFirstHand(header nats.Header) error {
 func unseal[T any](ctx context.Context, b *Bus, header nats.Header, body []byte, value *T) (err error) {
 	if name := header.Get(referenceHeader); name != "" {
 		body, err = b.objects.getBytes(ctx, name)
-		if errors.Is(err, ErrNoObject) {
+		if errors.Is(err, ErrNoObject) || errors.Is(err, jetstream.ErrDigestMismatch) {
 			return fmt.Errorf("%w: %w", ErrMalformed, err)
 		}
 		if err != nil {

@@ -39,6 +39,9 @@ type delivery struct {
 func (b *Bus) follow(ctx context.Context, stream, filter string, after uint64, handle func(delivery) error) error {
 	err := b.Retry(ctx, "read stream "+stream, func(ctx context.Context) error {
 		return b.followOnce(ctx, stream, filter, after, func(d delivery) error {
+			if d.seq <= after {
+				return nil // a consumer on a replica that is behind may start early
+			}
 			after = d.seq
 			return handle(d)
 		})

@@ -29,8 +29,7 @@ type Storage struct {
 }
 
 // Provision creates the streams and buckets, or brings their settings up to
-// date. It returns the identity of the log, which changes only if the log is
-// deleted and its sequences start again.
+// date. It returns the identity of the log, which changes only if the log is lost.
 func (b *Bus) Provision(ctx context.Context, s Storage) (identity string, err error) {
 	err = b.Retry(ctx, "set up streams", func(ctx context.Context) error {
 		identity, err = b.provision(ctx, s)
@@ -106,11 +105,53 @@ func (b *Bus) provision(ctx context.Context, s Storage) (string, error) {
 		_, err = b.JS.UpdateStream(ctx, log)
 		return identity, err
 	}
+	if log.FirstSeq, err = b.firstUnusedSeq(ctx); err != nil {
+		return "", err
+	}
 	// Create, unlike update, fails for the loser of a race to choose the identity.
 	identity = strings.ToLower(rand.Text()[:10])
 	log.Metadata[identityKey] = identity
 	_, err = b.JS.CreateStream(ctx, log)
 	return identity, err
+}
+
+// firstUnusedSeq is where a new log starts. Statuses and events may have outlived
+// an old one, and must not be taken for those of a new job or of a later term.
+func (b *Bus) firstUnusedSeq(ctx context.Context) (uint64, error) {
+	var used uint64
+	ids, err := b.JobIDs(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if len(ids) > 0 {
+		used = uint64(ids[0])
+	}
+	msg, err := b.last(ctx, b.Names.EventStream(), b.Names.Events())
+	if batch := new(EventBatch); msg != nil && Unmarshal(msg.Data, batch) == nil {
+		used = max(used, batch.Term, batch.Covers.Fact)
+	}
+	if used == 0 {
+		return 0, err // the default
+	}
+	return used + 1, err
+}
+
+// ErrLogLost says that the log was deleted, or that NATS came back without it.
+var ErrLogLost = errors.New("the log is gone")
+
+// GuardLog returns ErrLogLost once the log with an identity is no longer there, or
+// nil when ctx ends.
+func (b *Bus) GuardLog(ctx context.Context, identity string) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(time.Second):
+		}
+		if current, err := b.identity(ctx); err == nil && current != identity {
+			return ErrLogLost
+		}
+	}
 }
 
 // identity is empty if there is no log yet.

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -27,7 +29,7 @@ func (t *Term) PutStatus(ctx context.Context, job dag.JobStatus, result [][]byte
 		status.Stages = []dag.StageStatus{}
 	}
 	if job.State == dag.Succeeded {
-		if err := b.attachResult(ctx, &status, bytes.Join(result, nil)); err != nil {
+		if err := t.attachResult(ctx, &status, bytes.Join(result, nil)); err != nil {
 			return 0, err
 		}
 	}
@@ -82,11 +84,10 @@ func (t *Term) currentRevision(ctx context.Context, key string) (revision uint64
 	return msg.Sequence, current.State.Ended(), nil
 }
 
-func (b *Bus) attachResult(ctx context.Context, status *Status, lines []byte) error {
+func (t *Term) attachResult(ctx context.Context, status *Status, lines []byte) error {
 	status.RowCount = bytes.Count(lines, []byte{'\n'})
-	if len(lines) > min(maxInlineResult, b.inlineLimit()/2) {
-		status.Result = jobToken(status.ID) + ".jsonl"
-		return b.results.putBytes(ctx, status.Result, lines)
+	if len(lines) > min(maxInlineResult, t.bus.inlineLimit()/2) {
+		return t.storeResult(ctx, status, lines)
 	}
 	status.Rows = make([]json.RawMessage, 0, status.RowCount)
 	for line := range bytes.Lines(lines) {
@@ -95,22 +96,50 @@ func (b *Bus) attachResult(ctx context.Context, status *Status, lines []byte) er
 	return nil
 }
 
+// storeResult fails the job if there is no room, since waiting would hold up the
+// status of every other.
+func (t *Term) storeResult(ctx context.Context, status *Status, lines []byte) error {
+	var final bool
+	err := t.bus.retryRequest(ctx, "read a status", func(ctx context.Context) (err error) {
+		_, final, err = t.currentRevision(ctx, jobToken(status.ID))
+		return err
+	})
+	if final || err != nil {
+		return err // storing it again would cut off whoever is reading it
+	}
+	status.Result = jobToken(status.ID) + ".jsonl"
+	if err = t.bus.results.putBytes(ctx, status.Result, lines); errors.Is(err, errNoRoom) {
+		status.loseResult(fmt.Sprintf("the result of %d bytes was not stored: %v", len(lines), err))
+		return nil
+	}
+	return err
+}
+
+func (s *Status) loseResult(reason string) {
+	s.State, s.Error, s.Rows, s.Result, s.RowCount = dag.Failed, reason, nil, "", 0
+}
+
 // fit encodes a status within limit bytes, leaving out detail if it must. One
 // that cannot be encoded becomes a failure of its job alone.
 func fit(s Status, limit int) ([]byte, error) {
 	for {
+		longest := slices.MaxFunc([]*string{&s.Error, &s.Waiting, &s.Name, &s.Pool}, func(a, b *string) int { return len(*a) - len(*b) })
 		switch value, err := s.Encode(); {
 		case err != nil && s.Rows != nil:
-			s.State, s.Error, s.Rows, s.RowCount = dag.Failed, fmt.Sprintf("the result is not valid JSON: %v", err), nil, 0
+			s.loseResult(fmt.Sprintf("the result is not valid JSON: %v", err))
 		case err != nil || len(value) <= limit:
 			return value, err
+		case len(*longest) > limit/64:
+			*longest = strings.ToValidUTF8((*longest)[:len(*longest)/2], "")
 		case len(s.FailedTasks) > len(s.Stages):
 			s.FailedTasks = s.FailedTasks[:len(s.FailedTasks)/2]
 		case len(s.Stages) > 0:
 			omit := (len(s.Stages) + 1) / 2
 			s.Stages, s.StagesOmitted = s.Stages[omit:], s.StagesOmitted+omit
-		case len(s.Error) > 0 || len(s.Columns) > 0:
-			s.Error, s.Columns = s.Error[:len(s.Error)/2], nil
+		case s.Hosts != nil:
+			s.Hosts = nil
+		case s.Columns != nil:
+			s.Columns = nil
 		default:
 			return nil, fmt.Errorf("the status of job %d exceeds the NATS server's max_payload", s.ID)
 		}

@@ -2,6 +2,7 @@ package bus
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -9,17 +10,34 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// ErrNoObject says that an object does not exist.
-var ErrNoObject = jetstream.ErrObjectNotFound
+var (
+	// ErrNoObject says that an object does not exist, or has lost some of its chunks.
+	ErrNoObject = jetstream.ErrObjectNotFound
 
-// transferTimeout bounds moving one object. Without a deadline the library
-// would allow five seconds for all of it.
-const transferTimeout = 10 * time.Minute
+	errNoRoom  = errors.New("JetStream has no room")
+	errStalled = errors.New("the transfer stalled")
+)
+
+func forLackOfRoom(refusal *jetstream.APIError) bool {
+	const accountLimit, serverLimit, storeFailed = 10002, 10023, 10077
+	code, text := refusal.ErrorCode, refusal.Description
+	return code == accountLimit || code == serverLimit ||
+		code == storeFailed && (strings.Contains(text, "exceeded") || strings.Contains(text, "no space"))
+}
+
+const (
+	// objectChunk is the library's default, which not every server's max_payload allows.
+	objectChunk = 128 << 10
+	// A read is given up once nothing has arrived for stallTimeout. Until then it
+	// looks every readPoll whether its context has ended.
+	stallTimeout, readPoll = 5 * time.Second, 200 * time.Millisecond
+)
 
 // Store is an Object Store bucket.
 type Store struct {
@@ -39,7 +57,33 @@ func (s *Store) open(ctx context.Context) (jetstream.ObjectStore, error) {
 	return store, s.bus.notProvisioned(err)
 }
 
-// put stores an object, replacing any of that name. It tries until it succeeds.
+func (s *Store) stream(ctx context.Context) (jetstream.Stream, error) {
+	return s.bus.JS.Stream(ctx, "OBJ_"+s.bucket)
+}
+
+// An object is one message on its meta subject, and many on its chunk subject.
+func (s *Store) chunkSubject(id string) string { return "$O." + s.bucket + ".C." + id }
+
+func (s *Store) metaSubject(name string) string {
+	return "$O." + s.bucket + ".M." + base64.URLEncoding.EncodeToString([]byte(name))
+}
+
+// count gives the number of messages on each subject that a filter matches. The
+// stream's leader answers, where a get may come from a replica that is behind.
+func (s *Store) count(ctx context.Context, filter string) (map[string]uint64, error) {
+	stream, err := s.stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
+	if err != nil {
+		return nil, err
+	}
+	return info.State.Subjects, nil
+}
+
+// put stores an object, replacing any of that name. It tries until it succeeds or
+// gets errNoRoom.
 func (s *Store) put(ctx context.Context, name string, content io.ReadSeeker) error {
 	return s.bus.Retry(ctx, "store "+name, func(ctx context.Context) error {
 		store, err := s.open(ctx)
@@ -49,7 +93,11 @@ func (s *Store) put(ctx context.Context, name string, content io.ReadSeeker) err
 		if _, err := content.Seek(0, io.SeekStart); err != nil {
 			return Permanent(err)
 		}
-		_, err = store.Put(ctx, jetstream.ObjectMeta{Name: name}, content)
+		options := &jetstream.ObjectMetaOptions{ChunkSize: uint32(min(objectChunk, s.bus.inlineLimit()))}
+		_, err = store.Put(ctx, jetstream.ObjectMeta{Name: name, Opts: options}, content)
+		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && forLackOfRoom(refusal) {
+			return Permanent(fmt.Errorf("%w in %s: %s", errNoRoom, s.bucket, refusal.Description))
+		}
 		return finalIfLocal(err)
 	})
 }
@@ -81,15 +129,64 @@ func (s *Store) Get(ctx context.Context, name string, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
-	defer cancel()
-	object, err := store.Get(ctx, name)
+	info, err := download(ctx, store, name, w)
+	switch {
+	case errors.Is(err, ErrNoObject):
+		err = s.explain(ctx, s.metaSubject(name), 1, errors.New("a replica does not have it yet"))
+	case info != nil && (errors.Is(err, errStalled) || errors.Is(err, jetstream.ErrDigestMismatch)):
+		err = s.explain(ctx, s.chunkSubject(info.NUID), uint64(info.Chunks), err)
+	}
 	if err != nil {
 		return fmt.Errorf("object %s of %s: %w", name, s.bucket, err)
 	}
-	_, err = io.Copy(w, object)
-	return errors.Join(err, object.Close())
+	return nil
 }
+
+// explain gives ErrNoObject if a subject has fewer messages than it should.
+func (s *Store) explain(ctx context.Context, subject string, want uint64, otherwise error) error {
+	counts, err := s.count(ctx, subject)
+	if err == nil && counts[subject] < want {
+		return ErrNoObject
+	}
+	return cmp.Or(err, otherwise)
+}
+
+// polling is a context whose deadline is always near. The library's reader waits
+// for the deadline, not for the context's end, and cannot be closed meanwhile.
+type polling struct{ context.Context } //nolint:containedctx // it is one
+
+func (polling) Deadline() (time.Time, bool) { return time.Now().Add(readPoll), true }
+
+// download takes as long as it makes progress, and as w likes.
+func download(ctx context.Context, store jetstream.ObjectStore, name string, w io.Writer) (*jetstream.ObjectInfo, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
+	defer stall.Stop()
+	object, err := store.Get(polling{ctx}, name)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	defer func() { _ = object.Close() }() // closing a pipe cannot fail
+	info, _ := object.Info()              // the error is that of reading
+	_, err = io.Copy(w, readerFunc(func(p []byte) (int, error) {
+		stall.Reset(stallTimeout)
+		defer stall.Stop()
+		for {
+			if n, err := object.Read(p); !errors.Is(err, os.ErrDeadlineExceeded) {
+				return n, err
+			}
+		}
+	}))
+	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
+	}
+	return info, err
+}
+
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
 // getAgain is Get, tried until it succeeds or the object proves to be missing or
 // damaged. rewind empties w before each try.
@@ -121,7 +218,8 @@ func (s *Store) GetFile(ctx context.Context, name, path string) error {
 	return errors.Join(s.getAgain(ctx, name, file, func() error { return file.Truncate(0) }), file.Close())
 }
 
-// Object is an entry of a listing.
+// Object is an entry of a listing. One without a name is what an upload that is
+// under way, or was interrupted, has stored.
 type Object struct {
 	Name     string
 	Modified time.Time
@@ -129,20 +227,34 @@ type Object struct {
 }
 
 // List gives every object.
-func (s *Store) List(ctx context.Context) ([]Object, error) {
+func (s *Store) List(ctx context.Context) (objects []Object, err error) {
 	store, err := s.open(ctx)
 	if err != nil {
 		return nil, err
 	}
+	unclaimed, err := s.count(ctx, s.chunkSubject("*"))
+	if err != nil {
+		return nil, err
+	}
 	infos, err := store.List(ctx)
-	if errors.Is(err, jetstream.ErrNoObjectsFound) {
-		return nil, nil
+	if err != nil && !errors.Is(err, jetstream.ErrNoObjectsFound) {
+		return nil, err
 	}
-	objects := make([]Object, len(infos))
-	for i, info := range infos {
-		objects[i] = Object{Name: info.Name, Modified: info.ModTime, chunks: info.NUID}
+	for _, info := range infos {
+		chunks := s.chunkSubject(info.NUID)
+		objects = append(objects, Object{Name: info.Name, Modified: info.ModTime, chunks: chunks})
+		delete(unclaimed, chunks)
 	}
-	return objects, err
+	for chunks := range unclaimed {
+		last, err := s.bus.last(ctx, "OBJ_"+s.bucket, chunks)
+		if err != nil {
+			return nil, err
+		}
+		if last != nil {
+			objects = append(objects, Object{Modified: last.Time, chunks: chunks})
+		}
+	}
+	return objects, nil
 }
 
 // Remove deletes objects. The library's Delete would leave a marker for each,
@@ -151,16 +263,14 @@ func (s *Store) Remove(ctx context.Context, objects []Object) error {
 	if len(objects) == 0 {
 		return nil
 	}
-	stream, err := s.bus.JS.Stream(ctx, "OBJ_"+s.bucket)
-	if err != nil {
-		return err
-	}
-	for _, o := range objects {
-		for _, tail := range []string{"C." + o.chunks, "M." + base64.URLEncoding.EncodeToString([]byte(o.Name))} {
-			if err := stream.Purge(ctx, jetstream.WithPurgeSubject("$O."+s.bucket+"."+tail)); err != nil {
-				return err
-			}
+	stream, err := s.stream(ctx)
+	for i := 0; err == nil && i < len(objects); i++ {
+		if name := objects[i].Name; name != "" {
+			err = stream.Purge(ctx, jetstream.WithPurgeSubject(s.metaSubject(name)))
+		}
+		if err == nil {
+			err = stream.Purge(ctx, jetstream.WithPurgeSubject(objects[i].chunks))
 		}
 	}
-	return nil
+	return err
 }

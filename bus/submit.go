@@ -144,7 +144,11 @@ func (b *Bus) KeepSubmission(ctx context.Context, id dag.JobID, s Submission) er
 	if err != nil {
 		return err
 	}
-	return b.results.putBytes(ctx, submissionObject(id), encoded)
+	if err = b.results.putBytes(ctx, submissionObject(id), encoded); errors.Is(err, errNoRoom) {
+		b.Log.Warn("a job's document was not kept, so it cannot be retried", "job", id, "error", err)
+		return nil
+	}
+	return err
 }
 
 // KeptSubmission gives what KeepSubmission stored, or ErrNoObject.

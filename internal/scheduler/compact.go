@@ -23,6 +23,9 @@ const (
 	// which that fact is taken never to come.
 	abandonedMessage = 10 * time.Minute
 	abandonedBlock   = time.Hour
+
+	// listTimeout keeps a listing that never ends from stopping all later snapshots.
+	listTimeout = time.Minute
 )
 
 // compactor decides when the log is replaced by a snapshot.
@@ -132,7 +135,9 @@ func receive[T any](ctx context.Context, from <-chan T) (value T, ok bool) {
 
 // sweep removes the objects that nothing refers to any more.
 func (l *leader) sweep(ctx context.Context, c compaction) error {
-	objects, err := l.bus.Objects().List(ctx)
+	listing, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
+	objects, err := l.bus.Objects().List(listing)
 	if err != nil || len(objects) == 0 {
 		return err
 	}
@@ -145,6 +150,9 @@ func (l *leader) sweep(ctx context.Context, c compaction) error {
 			}
 			if o.IsMessage() {
 				return age < abandonedMessage
+			}
+			if o.Name == "" {
+				return age < abandonedBlock
 			}
 			return !l.term.Supersedes(c.snapshot.Seq, o)
 		})

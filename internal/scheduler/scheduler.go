@@ -17,6 +17,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/sluice/sluice/bus"
@@ -49,10 +50,10 @@ func Run(ctx context.Context, b *bus.Bus, o Options) error {
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // being stopped is the normal way to end
 		}
-		if !errors.Is(err, bus.ErrDeposed) {
+		if !errors.Is(err, bus.ErrDeposed) && !errors.Is(err, bus.ErrLogLost) {
 			return err
 		}
-		b.Log.Warn("no longer the leader", "reason", err)
+		b.Log.Warn("starting over", "reason", err)
 	}
 }
 
@@ -62,17 +63,15 @@ func campaign(ctx context.Context, b *bus.Bus, o Options) error {
 	if err != nil {
 		return err
 	}
-	lease, err := b.Acquire(ctx, o.Holder, func() { b.Log.Info("standing by: another scheduler leads") })
-	if err != nil {
-		return err
-	}
 	ctx, stop := context.WithCancelCause(ctx)
-	released := make(chan struct{})
-	go func() {
-		defer close(released)
-		stop(lease.Keep(ctx, o.Storage.Lease/4))
-	}()
-	stop(lead(ctx, b, identity, o))
-	<-released
+	var guards sync.WaitGroup
+	guards.Go(func() { stop(b.GuardLog(ctx, identity)) })
+	lease, err := b.Acquire(ctx, o.Holder, func() { b.Log.Info("standing by: another scheduler leads") })
+	if err == nil {
+		guards.Go(func() { stop(lease.Keep(ctx, o.Storage.Lease/4)) })
+		err = lead(ctx, b, identity, o)
+	}
+	stop(err)
+	guards.Wait()
 	return context.Cause(ctx)
 }
