@@ -155,7 +155,7 @@ func TestReuse(t *testing.T) {
 
 	for step, reused := range map[string]bool{
 		"select: n + 1 AS n": true, "select: random() AS n": false, "select: now() AS n": false, "run: cat": false,
-		"call: scale": false, "sql: FROM input USING SAMPLE 1": false, "select: '(SELECT uuid()) AS n'": false,
+		"call: scale": false, "sql: FROM input USING SAMPLE 1": false, "select: '(SELECT uuid() || n) AS n'": false,
 		"run: cat, cache: true": true, "select: random() AS n, cache: true": true,
 	} {
 		document := "\n- range: 2\n- {id: first, " + step + "}\n- repartition: 2"

@@ -69,6 +69,43 @@ func TestAggregatesGiveTheOneMachineAnswer(t *testing.T) {
 	}
 }
 
+func TestRowsThatOnlyLookAlikeAllCount(t *testing.T) {
+	d := newDriver(t)
+	const rows = "\n- {range: 12, partitions: 2}\n- select: n // 6 AS v, if(n % 2 = 0, INTERVAL 1 MONTH, INTERVAL 30 DAY) AS i, (n % 2 - 0.5) * 0e0 AS z\n- "
+	for steps, want := range map[string]string{
+		"aggregate: max(v, 3) AS m":                                              `{"m":[1,1,1]}`,
+		"aggregate: count(DISTINCT i::VARCHAR) AS c":                             `{"c":2}`,
+		"aggregate: min(signbit(z)) AS a, max(signbit(z)) AS b":                  `{"a":false,"b":true}`,
+		"{aggregate: count(*) AS c, by: i}\n- filter: month(i) = 1\n- select: c": `{"c":12}`,
+	} {
+		d.expect(t, rows+steps, want)
+	}
+}
+
+func TestOneDrawIsNotMadeInEachTask(t *testing.T) {
+	d := newDriver(t)
+	const rows = "\n- {range: 4, partitions: 2}\n- "
+	for _, step := range []string{
+		"select: (SELECT uuid()) AS batch", "filter: n IN (FROM range(4) USING SAMPLE 1)",
+		"{sql: 'FROM input, (SELECT random())', by: n}", "{sql: 'SELECT n, (SELECT uuid()) FROM input', by: n}",
+		"{sql: 'FROM input, range(9) TABLESAMPLE 1 ROWS', by: n}",
+	} {
+		d.refuse(t, rows+step, "each task would draw")
+	}
+	d.expect(t, rows+"select: (SELECT x FROM unnest([n, n]) t(x) ORDER BY random() LIMIT 1) AS x\n- aggregate: sum(x) AS s", `{"s":6}`)
+}
+
+func TestColumnsMayBeNamedLikeClocks(t *testing.T) {
+	d := newDriver(t)
+	for _, steps := range []string{
+		"select: n AS \"localtime\", n\n- repartition: 2\n- filter: (localtime::VARCHAR = '3' AND n > 0)\n- select: n",
+		"filter: n = 2\n- select: n AS \"localtime\", localtime + 1 AS n\n- select: n",
+		"sql: SELECT localtime AS n FROM (SELECT n AS \"localtime\" FROM input WHERE n = 3)",
+	} {
+		d.expect(t, "\n- {range: 4, partitions: 2}\n- "+steps, `{"n":3}`)
+	}
+}
+
 func TestAggregateKeys(t *testing.T) {
 	d := newDriver(t)
 	const words = "\n- {rows: [{w: A}, {w: a}, {w: b}], partitions: 3}\n"
@@ -78,6 +115,8 @@ func TestAggregateKeys(t *testing.T) {
 	d.expect(t, words+"- sort: w DESC\n  partitions: 2\n- aggregate: string_agg(w) AS s", `{"s":"b,a,A"}`)
 	d.expect(t, "\n- {range: 999, partitions: 3}\n- {aggregate: median(1) AS m, by: random() < 0.5 AS k, partitions: 2}\n- aggregate: count(*) AS n", `{"n":2}`)
 	d.refuse(t, words+"- {aggregate: count(*), by: 1}", "number")
+	d.refuse(t, words+"- {aggregate: max(input), by: lower(w)}", "computed key")
+	d.refuse(t, words+"- {aggregate: max(hash(*COLUMNS(*))), by: lower(w)}", "computed key")
 	d.refuse(t, words+"- aggregate: w", `"w"`, "GROUP BY")
 }
 
@@ -107,6 +146,15 @@ func TestFilterMovedAheadOfAJoinRaisesNoNewError(t *testing.T) {
 - {join: wanted, by: k, partitions: 2}
 - repartition: 2
 - filter: s::INTEGER > 2`, `{"k":1,"s":"5"}`)
+	for _, meet := range []string{
+		"{join: wanted, by: k}", "{join: wanted, by: k, how: semi}", "{join: wanted, by: k, partitions: 2}",
+		"sql: FROM input JOIN wanted USING (k)", "{filter: 'k IN (SELECT unnest([0, 4]))', after: wanted}",
+	} {
+		for _, rest := range []string{"filter: k < 9 AND s::INTEGER > 2\n- select: k", "select: k, s::INTEGER AS i\n- filter: i > 2\n- select: k"} {
+			d.expect(t, "\n- {id: wanted, rows: [{k: 0}, {k: 4}]}\n- {rows: [{k: 0, s: '5'}, {k: 1, s: junk}, {k: 4, s: '1'}], partitions: 2}\n- "+
+				meet+"\n- "+rest, `{"k":0}`)
+		}
+	}
 }
 
 func TestUnusedColumnsAreDroppedSafely(t *testing.T) {
@@ -127,6 +175,8 @@ func TestUnusedColumnsAreDroppedSafely(t *testing.T) {
 		"- select: 1 AS one":                                                  `{"one":1}`,
 		"- sql: SELECT t FROM input t\n- select: t.b":                         `{"b":2}`,
 		"- sql: SELECT q FROM input t(p, q)":                                  `{"q":2}`,
+		"- sql: SELECT u.b FROM (input CROSS JOIN range(1)) u":                `{"b":2}`,
+		"- sql: SELECT q FROM (input CROSS JOIN range(1)) u(p, q)":            `{"q":2}`,
 		"- sql: SELECT count(*) AS n FROM input":                              `{"n":1}`,
 		"- sql: SELECT count(*) AS n FROM input x JOIN input y USING (b)":     `{"n":1}`,
 		"- filter: a = 1\n- select: '*, 5 AS e'\n- aggregate: sum(e) AS five": `{"five":5}`,
@@ -211,7 +261,7 @@ func TestKeyedQueries(t *testing.T) {
 		"SELECT w FROM input a, other b WHERE a.k = b.k", "FROM input LEFT JOIN names USING (v)",
 		"FROM input a WHERE v = (SELECT max(v) FROM input b WHERE b.k = a.k)", "FROM input WHERE v IN (SELECT v FROM names)",
 		"SELECT k FROM input EXCEPT SELECT k FROM other", "SELECT v FROM input UNION ALL SELECT w FROM other",
-		"SELECT k, u FROM input, unnest([v, 7]) t(u)",
+		"SELECT k, u FROM input, unnest([v, 7]) t(u)", "FROM (SELECT DISTINCT ON (k) v FROM input ORDER BY v DESC)",
 	} {
 		d.expect(t, document(query, ", by: k, partitions: 3"), d.rows(t, document(query, "")))
 	}
@@ -229,6 +279,8 @@ func TestKeyedQueries(t *testing.T) {
 		"SELECT k, count(*) FROM (FROM (SELECT 1 AS k), input) GROUP BY k",
 		"SELECT k, count(*) FROM (SELECT b.k, a.* FROM input a LEFT JOIN other b ON a.k = b.k) GROUP BY k",
 		"SELECT w, count(*) FROM (SELECT b.*, a.k AS w FROM input a LEFT JOIN other b ON a.k = b.k) GROUP BY w",
+		"SELECT k, count(*) FROM (SELECT v, k FROM input) t(k) GROUP BY k", "SELECT DISTINCT ON (k) v AS k FROM input",
+		"SELECT (SELECT sum(v)), 1 AS one, one + 1 FROM input", "SELECT (SELECT sum(v)), apply([1], lambda x: x) FROM input",
 		"SELECT k FROM input UNION ALL SELECT 1", "SELECT w FROM input POSITIONAL JOIN other",
 	} {
 		d.refuse(t, document(query, ", by: k"), "would mix")

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/block"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/engine/sqltree"
+	"github.com/sluice/sluice/internal/engine/sqltype"
 	"github.com/sluice/sluice/internal/job"
 )
 
@@ -60,19 +61,29 @@ func (r *round) analyseAggregate(ctx context.Context, s *step, op *job.Aggregate
 	if s.columns, err = r.describe(ctx, "SELECT "+a.whole+" FROM "+rows+" GROUP BY "+a.keys.list()); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(s.columns, func(c duck.Column) bool { return strings.HasPrefix(c.Name, block.Reserved) }) {
-		return nil, errors.New("COLUMNS(…) would take in a computed key: compute that in a `select` step first")
+	packs := slices.ContainsFunc(a.values, func(e *sqltree.Expr) bool { return e.PacksRow(in) })
+	if packs && slices.ContainsFunc(a.keys, func(k key) bool { return k.computed }) ||
+		slices.ContainsFunc(s.columns, func(c duck.Column) bool { return strings.HasPrefix(c.Name, block.Reserved) }) {
+		return nil, errors.New("COLUMNS(…) or the whole row would take in a computed key: compute that in a `select` step first")
 	}
 	if a.Volatile || slices.ContainsFunc(grouped, func(g sqltree.Grouped) bool { return g.Outer == "" }) {
 		return a, nil
 	}
-	a.setLike = !slices.ContainsFunc(calls, func(c sqltree.Call) bool { return !c.Distinct && c.Name != "min" && c.Name != "max" })
+	loose := slices.ContainsFunc(usage{}.plus(in, a.values...).of(in), equalsDiffer)
+	a.setLike = !slices.ContainsFunc(calls, func(c sqltree.Call) bool { return !c.SetLike || loose && !c.Bare })
 	a.combiner, err = r.combinerFor(ctx, rows, grouped, calls)
 	return a, err
 }
 
+// equalsDiffer reports whether an expression can tell equal values of a column
+// apart: 0.0 from -0.0, or a month from 30 days.
+func equalsDiffer(c duck.Column) bool {
+	_, found := sqltype.Parse(c.Type).Find("FLOAT", "DOUBLE", "INTERVAL", "VARIANT")
+	return found
+}
+
 func (a *aggregating) passes(_ *step, _ int, column duck.Column) bool {
-	return slices.ContainsFunc(a.keys, func(k key) bool { return k.column == column && k.name == column.Name })
+	return !equalsDiffer(column) && slices.ContainsFunc(a.keys, func(k key) bool { return k.column == column && k.name == column.Name })
 }
 
 func (a *aggregating) reads(s *step) []usage {

@@ -3,6 +3,7 @@ package planner
 import (
 	"slices"
 
+	"github.com/sluice/sluice/internal/engine/block"
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/engine/sqltree"
 	"github.com/sluice/sluice/internal/engine/sqltype"
@@ -96,6 +97,13 @@ func (s *step) kept() []duck.Column { return s.want.of(s.columns) }
 type condition struct {
 	sql     string
 	columns []duck.Column
+	// plain says that it only compares, and so fails on no row.
+	plain bool
+}
+
+// lenient spells the condition so that it keeps a row on which it fails.
+func (c *condition) lenient() string {
+	return "coalesce(TRY(coalesce(" + block.Cast(c.sql, "BOOLEAN") + ", false)), true)"
 }
 
 // maxConditions bounds those that one step hands on, to keep planning linear.

@@ -188,7 +188,7 @@ func sifted(s *step, i int, in *relation) *relation {
 	met := slices.Clip(in.met)
 	for _, c := range s.inputs[i].conditions {
 		if !slices.Contains(met, c) && containsAll(in.columns, c.columns) {
-			terms = append(terms, "coalesce(TRY(coalesce("+block.Cast(c.sql, "BOOLEAN")+", false)), true)")
+			terms = append(terms, c.lenient())
 			shown, met = append(shown, c.sql), append(met, c)
 		}
 	}

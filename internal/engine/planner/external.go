@@ -52,7 +52,7 @@ func (r *round) userCode(s *step, op plan.Op, partitions int, in *relation, iden
 	}
 	rel := newRelation(s, op, partitions, s.columns, edges, identity...)
 	rel.layout = layout{size: rel.size.unknown(), ordered: rel.ordered}
-	rel.depth, rel.costly = 0, true
+	rel.depth, rel.costly, rel.joins = 0, true, false
 	return r.volatile(s, rel)
 }
 

@@ -207,7 +207,7 @@ func (j *joining) join(s *step, in []*relation) *relation {
 		" AS " + sideNames[left] + " " + strings.ToUpper(string(j.How)) + " JOIN ",
 		" AS " + sideNames[right] + on,
 	}, in...)
-	rel.size = j.estimate(in[left].size, in[right].size)
+	rel.size, rel.joins = j.estimate(in[left].size, in[right].size), true
 	for side := range in {
 		if rel.hashed == nil && j.preserves(side) {
 			rel.hashed = in[side].hashed.through(kept, func(c duck.Column) string {

@@ -166,7 +166,7 @@ func (q *querying) lower(r *round, s *step, inputs []*relation) (*relation, erro
 	text := q.text(block.List(kept, nil))
 	if len(inputs) == 0 {
 		rel := literal(s, kept, 1, text...)
-		rel.size, rel.ordered, rel.costly = rel.size.unknown(), q.Sorted(), true
+		rel.size, rel.ordered, rel.costly, rel.joins = rel.size.unknown(), q.Sorted(), true, true
 		return r.resize(s, r.traited(s, rel, q.Traits)), nil
 	}
 	if q.keyTypes == nil {
@@ -183,6 +183,7 @@ func (q *querying) lower(r *round, s *step, inputs []*relation) (*relation, erro
 	}
 	rel := query(s, kept, text, inputs...)
 	rel.layout = layout{size: inputs[0].size.unknown(), ordered: q.Sorted()}
+	rel.joins = true
 	return r.resize(s, r.traited(s, rel, q.Traits)), nil
 }
 

@@ -48,6 +48,8 @@ type lineage struct {
 	// costly says that there is more to it than scanning and row-wise SQL, and
 	// parsed that the scan has to parse text.
 	costly, parsed bool
+	// joins says that its query has a join, which DuckDB would move a filter ahead of.
+	joins bool
 	// depth counts the queries nested in its query.
 	depth int
 	// needs gathers Policy.Needs, sorted.
@@ -101,6 +103,7 @@ func newRelation(s *step, op plan.Op, partitions int, columns []duck.Column, inp
 		rel.unstable = rel.unstable || in.unstable
 		rel.costly = rel.costly || in.costly || len(inputs) > 1
 		rel.parsed = rel.parsed || in.parsed
+		rel.joins = rel.joins || in.joins
 		rel.depth = max(rel.depth, in.depth)
 		rel.need(in.needs)
 		if in.hosts != nil {
@@ -159,7 +162,7 @@ func build(s *step, op plan.Op, columns []duck.Column, inputs []*relation) *rela
 // spool computes a relation into a file, within the task that reads it.
 func spool(s *step, in *relation) *relation {
 	rel := newRelation(s, plan.Op{Kind: plan.Spool}, in.partitions, in.columns, []edge{{relation: in}})
-	rel.depth, rel.costly = 0, true
+	rel.depth, rel.costly, rel.joins = 0, true, false
 	return rel
 }
 

@@ -208,10 +208,10 @@ func (r *round) analyseFilter(ctx context.Context, s *step, op *job.Filter) (_ o
 	if _, err := r.describe(ctx, "SELECT 1 FROM "+over(in)+" WHERE "+f.test.SQL); err != nil {
 		return nil, err
 	}
-	parts, err := r.sql.Conjuncts(ctx, f.test)
+	parts, err := r.sql.Conjuncts(ctx, f.test, in)
 	for _, part := range parts {
 		if refs := part.References(); !refs.All && !part.Volatile && !part.Subquery && len(f.conditions) < maxConditions {
-			f.conditions = append(f.conditions, &condition{sql: part.SQL, columns: usage{}.plus(in, part).of(in)})
+			f.conditions = append(f.conditions, &condition{sql: part.SQL, columns: usage{}.plus(in, part).of(in), plain: part.Plain()})
 		}
 	}
 	return f, err
@@ -220,12 +220,33 @@ func (r *round) analyseFilter(ctx context.Context, s *step, op *job.Filter) (_ o
 func (f *filtering) reads(s *step) []usage { return []usage{s.want.plus(s.input(), f.test)} }
 
 func (f *filtering) lower(r *round, s *step, inputs []*relation) (*relation, error) {
-	in, kept := r.resize(s, inputs[0]), s.kept()
+	in, kept := f.fenced(s, r.resize(s, inputs[0])), s.kept()
 	before, after := "SELECT "+block.List(kept, nil)+" FROM ", asInput+" WHERE "+f.test.SQL
 	if f.test.Subquery && in.ordered {
 		before, after = before+"(SELECT *"+numbering+" FROM ", ")"+after+" ORDER BY "+rowNumber
 	}
 	rel := perRow(s, kept, before, in, after)
-	rel.size = rel.size.fewer()
+	rel.size, rel.joins = rel.size.fewer(), in.joins || f.test.Subquery
 	return r.traited(s, rel, f.test.Traits), nil
+}
+
+// fenced keeps DuckDB from moving the filter ahead of a join, where it might fail
+// on a row that the join drops. Only forms of it that cannot fail may go ahead.
+func (f *filtering) fenced(s *step, in *relation) *relation {
+	// After any other step, a column may stand for an expression.
+	_, direct := s.inputs[0].op.(*joining)
+	if !in.joins || direct && f.test.Plain() {
+		return in
+	}
+	terms := []string{"true"}
+	for _, c := range f.conditions {
+		if direct && c.plain {
+			terms = append(terms, c.sql)
+		} else {
+			terms = append(terms, c.lenient())
+		}
+	}
+	rel := perRow(s, in.columns, "SELECT * FROM ", in, asInput+" WHERE "+strings.Join(terms, " AND ")+" OFFSET 0")
+	rel.joins = false
+	return rel
 }

@@ -19,8 +19,10 @@ type Call struct {
 	Filter string
 	// Simple says that the call has neither DISTINCT nor ORDER BY.
 	Simple bool
-	// Distinct says that the call has DISTINCT.
-	Distinct bool
+	// SetLike says that repeated rows make no difference to it.
+	SetLike bool
+	// Bare says that it takes columns as they are, and filters none.
+	Bare bool
 	// SQL is the whole call.
 	SQL string
 }
@@ -108,7 +110,9 @@ func (g *grouping) keyOf(n Node) string {
 
 // call registers an aggregate call, once, and gives its number.
 func (g *grouping) call(ctx context.Context, n Node) (_ int, err error) {
-	call := Call{Name: n.function(), Distinct: n.flag("distinct")}
+	call := Call{Name: n.function(), Bare: n["filter"] == nil}
+	// With a second argument, min and max give a list that keeps repeats.
+	call.SetLike = n.flag("distinct") || (call.Name == "min" || call.Name == "max") && len(n.arguments()) == 1
 	call.Simple = !n.flag("distinct") && !n.flag("export_state") && n.text("schema") == "" &&
 		n.child("order_bys").list("orders") == nil
 	if call.SQL, err = g.render(ctx, n); err != nil {
@@ -124,6 +128,7 @@ func (g *grouping) call(ctx context.Context, n Node) (_ int, err error) {
 		}
 		call.Arguments = append(call.Arguments, sql)
 		call.Simple = call.Simple && !carriesCollation(argument)
+		call.Bare = call.Bare && argument.path() != nil
 	}
 	if filter := n.child("filter"); filter != nil {
 		if call.Filter, err = g.render(ctx, filter); err != nil {

@@ -37,15 +37,42 @@ func (p *Parser) Exprs(ctx context.Context, text string, columns []duck.Column) 
 		return nil, err
 	}
 	var exprs []*Expr
+	columns = slices.Clip(columns)
 	for _, n := range query.list("select_list") {
 		e, err := p.expr(ctx, n, columns)
 		if err != nil {
 			return nil, err
 		}
-		exprs = append(exprs, e)
+		if err := p.checkDraws(ctx, e.node, columns); err != nil {
+			return nil, err
+		}
+		if exprs = append(exprs, e); e.Alias != "" {
+			columns = append(columns, duck.Column{Name: e.Alias})
+		}
 	}
 	return exprs, nil
 }
+
+// checkDraws refuses a subquery that draws by chance without regard to the row.
+// It stands for one value, of which each task would draw its own.
+func (p *Parser) checkDraws(ctx context.Context, root Node, columns []duck.Column) (err error) {
+	root.walk(func(n Node) bool {
+		query := n.child("node")
+		if err != nil || query == nil {
+			return err == nil
+		}
+		var traits Traits
+		if traits, err = p.traits(ctx, query); err == nil && traits.Random && !query.contains(func(n Node) bool {
+			return n.path() != nil && (Fold(n.path()[0]) == Table || Find(columns, n.path()[0]) >= 0)
+		}) {
+			err = errors.New("each task would draw its own value for this subquery: " + drawOnce)
+		}
+		return true
+	})
+	return err
+}
+
+const drawOnce = "draw in a step of its own, and join that"
 
 func (p *Parser) expr(ctx context.Context, written Node, columns []duck.Column) (*Expr, error) {
 	e := &Expr{Alias: written.text("alias"), node: written.clone()}
@@ -120,6 +147,28 @@ func (e *Expr) Expands() (expands bool) {
 	return expands
 }
 
+// PacksRow reports whether the expression may put all the columns of its row
+// into one value, by the table's name or with *COLUMNS(…).
+func (e *Expr) PacksRow(columns []duck.Column) bool {
+	return e.node.contains(func(n Node) bool {
+		path := n.path()
+		return n.kind() == "OPERATOR_UNPACK" || len(path) == 1 && Fold(path[0]) == Table && Find(columns, Table) < 0
+	})
+}
+
+// Plain reports whether the expression only compares columns and constants, and
+// so fails on no row.
+func (e *Expr) Plain() bool {
+	return !e.node.contains(func(n Node) bool {
+		switch n.class() {
+		case "", "COLUMN_REF", "CONSTANT", "TYPE", "COMPARISON", "CONJUNCTION", "BETWEEN":
+			return false
+		}
+		tests := slices.Contains([]string{"OPERATOR_NOT", "OPERATOR_IS_NULL", "OPERATOR_IS_NOT_NULL", "COMPARE_IN", "COMPARE_NOT_IN"}, n.kind())
+		return !tests && n.contains(func(n Node) bool { return n.path() != nil })
+	})
+}
+
 // Star reports whether the expression is a * that keeps the names of columns,
 // and gives the folded names of those that it excludes or replaces.
 func (e *Expr) Star() (except []string, ok bool) {
@@ -146,14 +195,14 @@ func (n Node) star() (except []string, ok bool) {
 	return except, true
 }
 
-// Conjuncts splits a condition at its ANDs.
-func (p *Parser) Conjuncts(ctx context.Context, condition *Expr) ([]*Expr, error) {
+// Conjuncts splits a condition over columns at its ANDs.
+func (p *Parser) Conjuncts(ctx context.Context, condition *Expr, columns []duck.Column) ([]*Expr, error) {
 	if condition.node.kind() != "CONJUNCTION_AND" {
 		return []*Expr{condition}, nil
 	}
 	var parts []*Expr
 	for _, n := range condition.node.list("children") {
-		part, err := p.expr(ctx, n, nil)
+		part, err := p.expr(ctx, n, columns)
 		if err != nil {
 			return nil, err
 		}
@@ -259,7 +308,7 @@ func (r *References) add(root Node, tables []string) {
 		for _, name := range n.texts("using_columns") {
 			r.Paths = append(r.Paths, []string{name})
 		}
-		renames := n.kind() == "BASE_TABLE" && n["column_name_alias"] != nil
+		renames := n.namesRows() && n["column_name_alias"] != nil
 		r.All = r.All || renames || n.class() == "STAR" || n.class() == "POSITIONAL_REFERENCE" ||
 			n.kind() == "PIVOT" || n.text("ref_type") == "NATURAL"
 		return true

@@ -15,8 +15,9 @@ type Traits struct {
 	// those of its subqueries.
 	Aggregate, Window, Unnest bool
 	Subquery                  bool
-	// Volatile says that another evaluation may give another value.
-	Volatile bool
+	// Volatile says that another evaluation may give another value, or that it
+	// must not be moved. Random leaves out error(), which is only the latter.
+	Volatile, Random bool
 	// OrderSensitive says that an aggregate depends on the order of its rows.
 	OrderSensitive bool
 	// Collated says that the value carries a collation.
@@ -30,6 +31,7 @@ func (t *Traits) Add(part Traits) {
 	t.Unnest = t.Unnest || part.Unnest
 	t.Subquery = t.Subquery || part.Subquery
 	t.Volatile = t.Volatile || part.Volatile
+	t.Random = t.Random || part.Random
 	t.OrderSensitive = t.OrderSensitive || part.OrderSensitive
 	t.Collated = t.Collated || part.Collated
 }
@@ -116,7 +118,7 @@ func (p *Parser) callTraits(ctx context.Context, call Node) (Traits, error) {
 	}
 	f, err := p.lookup(ctx, name)
 	if err != nil || f.volatile {
-		return Traits{Volatile: true}, err
+		return Traits{Volatile: true, Random: name != "error"}, err
 	}
 	traits := Traits{Aggregate: f.aggregate}
 	traits.OrderSensitive = slices.Contains(orderSensitive, name) && call.child("order_bys").list("orders") == nil
@@ -149,10 +151,10 @@ func (p *Parser) traits(ctx context.Context, root Node) (traits Traits, err erro
 		case n.class() == "WINDOW":
 			part.Window = true
 		case n["sample"] != nil:
-			part.Volatile = true
+			part.Volatile, part.Random = true, true
 		case n.child("node") != nil:
 			part, err = p.traits(ctx, n.child("node"))
-			traits.Add(Traits{Subquery: true, Volatile: part.Volatile})
+			traits.Add(Traits{Subquery: true, Volatile: part.Volatile, Random: part.Random})
 			return false
 		}
 		traits.Add(part)

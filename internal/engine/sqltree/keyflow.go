@@ -3,6 +3,7 @@ package sqltree
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,7 +22,9 @@ func (p *Parser) CheckKeyed(ctx context.Context, q *Query, keyed, keys []string)
 	for _, table := range keyed {
 		f.tables[table] = divided
 	}
-	if q.Sorted() {
+	if q.Sorted() && slices.ContainsFunc(q.node.list("modifiers"), func(m Node) bool { return m["distinct_on_targets"] != nil }) {
+		return f.mixes("a final ORDER BY", "to let it only choose the rows of DISTINCT ON, write FROM (the query)")
+	} else if q.Sorted() {
 		return f.mixes("ORDER BY", "sort in a `sort` step")
 	}
 	result, err := f.query(ctx, q.node, nil)
@@ -72,6 +75,10 @@ func (f flow) as(table string, names []string) flow {
 		if c.table = Fold(table); c.position >= 0 && c.position < len(names) {
 			c.name = Fold(names[c.position])
 		}
+		// Of two columns with one name the first keeps it.
+		if first := slices.IndexFunc(names, func(name string) bool { return Fold(name) == c.name }); first >= 0 && first < c.position {
+			c.name = ""
+		}
 		renamed.carriers = append(renamed.carriers, c)
 	}
 	return renamed
@@ -102,11 +109,20 @@ func (f follower) readsKeyed(n Node) bool {
 	return n.contains(func(n Node) bool { return n.kind() == "BASE_TABLE" && f.tables[Fold(n.text("table_name"))].keyed })
 }
 
+// checkWhole checks a part of the query that every task computes in full.
+func (f follower) checkWhole(ctx context.Context, part Node) error {
+	traits, err := f.traits(ctx, part)
+	if err == nil && traits.Random {
+		return errors.New("each task would draw its own rows for the part of the query that has no keys: " + drawOnce)
+	}
+	return err
+}
+
 // query follows the keys through a query. For a subquery that is tied to the
 // key of an outer row, outer is that row's scope.
 func (f follower) query(ctx context.Context, query Node, outer *flow) (result flow, err error) {
 	if !f.readsKeyed(query) {
-		return flow{}, nil
+		return flow{}, f.checkWhole(ctx, query)
 	}
 	f.tables = maps.Clone(f.tables)
 	for _, cte := range query.child("cte_map").list("map") {
@@ -227,10 +243,7 @@ func project(items []Node, scope flow) flow {
 		result.carriers = append(result.carriers, carrier{name: c.name, key: c.key, position: c.position})
 	}
 	for position, item := range items {
-		name := Fold(item.text("alias"))
-		if path := item.path(); name == "" && path != nil {
-			name = Fold(path[len(path)-1])
-		}
+		name := itemName(item)
 		if expanded {
 			position = -1
 		}
@@ -246,9 +259,23 @@ func project(items []Node, scope flow) flow {
 			}
 		}
 		taken = append(taken, name)
-		expanded = expanded || item.contains(func(n Node) bool { return n.class() == "STAR" || n.function() == "unnest" && name == "" })
+		expanded = expanded || expands(item)
 	}
 	return result
+}
+
+// itemName gives the folded name of an item of a select list, or "" if DuckDB
+// makes one up.
+func itemName(item Node) string {
+	if path := item.path(); item["alias"] == nil && path != nil {
+		return Fold(path[len(path)-1])
+	}
+	return Fold(item.text("alias"))
+}
+
+// expands reports whether an item of a select list may give several columns.
+func expands(item Node) bool {
+	return item.contains(func(n Node) bool { return n.class() == "STAR" || n.function() == "unnest" && item["alias"] == nil })
 }
 
 // checkClauses checks all that brings several rows of a SELECT together.
@@ -263,7 +290,7 @@ func (f follower) checkClauses(ctx context.Context, query Node, scope, result fl
 		case n.kind() == "DISTINCT_MODIFIER":
 			keys := result.keys()
 			if on := n.list("distinct_on_targets"); on != nil {
-				keys = keysOf(on, result)
+				keys = slices.Concat(keysOf(on, result), keysOf(unshadowed(on, query.list("select_list")), scope))
 			}
 			if !f.covers(keys) {
 				err = f.mixes("DISTINCT", "select the keys too")
@@ -274,6 +301,15 @@ func (f follower) checkClauses(ctx context.Context, query Node, scope, result fl
 		return n.child("node") == nil
 	})
 	return err
+}
+
+// unshadowed gives the expressions that surely name no item of a select list.
+func unshadowed(exprs, items []Node) []Node {
+	return slices.DeleteFunc(slices.Clone(exprs), func(n Node) bool {
+		return len(n.path()) == 1 && slices.ContainsFunc(items, func(item Node) bool {
+			return itemName(item) == Fold(n.path()[0]) || expands(item)
+		})
+	})
 }
 
 func keysOf(exprs []Node, scope flow) (keys []int) {
@@ -314,17 +350,23 @@ func (f follower) checkGroups(ctx context.Context, query Node, scope, result flo
 	}
 	// A subquery that aggregates only outer columns aggregates the outer rows.
 	// That cannot be so where a column stands outside of every subquery.
-	hidden := traits.Subquery && !slices.ContainsFunc(query.list("select_list"), namesColumn)
+	hidden := traits.Subquery && !namesColumn(query.list("select_list"))
 	if traits.Aggregate || hidden || query["having"] != nil || query.text("aggregate_handling") == "FORCE_AGGREGATES" {
 		return mixes
 	}
 	return nil
 }
 
-func namesColumn(item Node) (names bool) {
-	item.walk(func(n Node) bool {
-		names = names || n.path() != nil || n.class() == "STAR"
-		return n.child("node") == nil
-	})
+// namesColumn reports whether a select list surely names a column outside of
+// its subqueries: neither an earlier item nor the parameter of a lambda.
+func namesColumn(items []Node) (names bool) {
+	var earlier []string
+	for _, item := range items {
+		item.walk(func(n Node) bool {
+			names = names || n.path() != nil && !slices.Contains(earlier, Fold(n.path()[0])) || n.class() == "STAR"
+			return n.child("node") == nil && n.class() != "LAMBDA"
+		})
+		earlier = append(earlier, Fold(item.text("alias")))
+	}
 	return names
 }

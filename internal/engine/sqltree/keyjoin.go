@@ -12,7 +12,7 @@ func (f follower) from(ctx context.Context, table, where Node) (flow, error) {
 	alias, names := table.text("alias"), table.texts("column_name_alias")
 	switch {
 	case !f.readsKeyed(table):
-		return flow{}, nil
+		return flow{}, f.checkWhole(ctx, table)
 	case table["sample"] != nil:
 		return flow{}, f.mixes("TABLESAMPLE", "filter on random()")
 	case table.kind() == "BASE_TABLE":

@@ -143,6 +143,9 @@ func (n Node) arguments() []Node {
 // path gives the parts of a column reference such as a.b.c.
 func (n Node) path() []string { return n.texts("column_names") }
 
+// namesRows reports whether n is an item of FROM that passes on whole tables.
+func (n Node) namesRows() bool { return n.kind() == "BASE_TABLE" || n.kind() == "JOIN" }
+
 // position gives the index that an integer stands for in GROUP BY or ORDER BY.
 func (n Node) position() (int, bool) {
 	text := n.child("literal").text("text")

@@ -38,6 +38,7 @@ func (p *Parser) Query(ctx context.Context, text string, columnsOf func(table st
 	if err != nil {
 		return nil, err
 	}
+	visible = append(visible, definedNames(node)...)
 	if err := p.nameBoundItems(ctx, node, visible); err != nil {
 		return nil, err
 	}
@@ -47,8 +48,24 @@ func (p *Parser) Query(ctx context.Context, text string, columnsOf func(table st
 	if q.Traits, err = p.traits(ctx, node); err != nil {
 		return nil, err
 	}
+	// A clock word that was left for a column may be out of that column's scope.
+	q.Volatile = q.Volatile || node.contains(func(n Node) bool { return p.clockValue(n, nil) != nil && n.path() != nil })
 	q.SQL, err = p.renderQuery(ctx, node)
 	return q, err
+}
+
+// definedNames gives the names that a query itself gives to columns, except to
+// one that already has it.
+func definedNames(query Node) (defined []duck.Column) {
+	query.walk(func(n Node) bool {
+		for _, name := range slices.Concat(n.texts("column_name_alias"), n.texts("aliases"), []string{n.text("alias")}) {
+			if name != "" && !slices.ContainsFunc(n.path(), func(part string) bool { return Fold(part) == Fold(name) }) {
+				defined = append(defined, duck.Column{Name: name})
+			}
+		}
+		return true
+	})
+	return defined
 }
 
 // nameBoundItems fixes the names of the columns that binding would change.
@@ -95,7 +112,7 @@ func (p *Parser) Over(ctx context.Context, q *Query, tables []string) (string, e
 func (q *Query) References() References {
 	tables := slices.Clone(q.Tables)
 	q.node.walk(func(n Node) bool {
-		if n.kind() == "BASE_TABLE" && n.text("alias") != "" {
+		if n.namesRows() && n.text("alias") != "" {
 			tables = append(tables, Fold(n.text("alias")))
 		}
 		return true
