@@ -28,6 +28,11 @@ func seal[T any](ctx context.Context, b *Bus, subject, folder string, value T) (
 	if err != nil {
 		return nil, err
 	}
+	return b.enclose(ctx, subject, folder, body)
+}
+
+// enclose is seal for a value that is encoded already.
+func (b *Bus) enclose(ctx context.Context, subject, folder string, body []byte) (*nats.Msg, error) {
 	msg := &nats.Msg{Subject: subject}
 	if len(body) <= b.inlineLimit() {
 		msg.Data = body

@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/tracker"
 )
 
 // Record is a fact that a worker or the leader writes. One of its pointers is
@@ -20,8 +21,18 @@ type Record struct {
 	Aborted   *dag.Aborted
 	Evicted   *dag.Evicted
 	Firing    *Firing
-	// Session comes with Joined, and numbers the run of orders that it asks for.
+	// Session and Replaces come with Joined. See [Arrival].
+	Session  uint64
+	Replaces tracker.WorkerID
+}
+
+// Arrival is what a Joined fact tells the leader beyond package dag's concern.
+type Arrival struct {
+	// Session numbers the run of orders that the worker asks for.
 	Session uint64
+	// Replaces is the incarnation that had the worker's folder before. The folder's
+	// lock proves that it is dead.
+	Replaces tracker.WorkerID
 }
 
 // fact gives the record's fact, stamped.
@@ -72,8 +83,8 @@ func (b *Bus) Report(ctx context.Context, r Record) error {
 type Entry struct {
 	dag.Stamp
 	Fact dag.Fact
-	// Session is that of a Joined fact.
-	Session    uint64
+	// Arrival is set beside a Joined fact.
+	Arrival
 	Submission *Submission
 	// Firing is set beside a Submission that a schedule made.
 	Firing *Firing
@@ -105,7 +116,8 @@ func (b *Bus) ReadLog(ctx context.Context, after uint64, handle func(Entry) erro
 			if err != nil && !errors.Is(err, ErrMalformed) && !errors.Is(err, ErrNewerFormat) {
 				return err
 			}
-			if e.Session, e.Err = r.Session, err; err != nil {
+			e.Arrival = Arrival{Session: r.Session, Replaces: r.Replaces}
+			if e.Err = err; err != nil {
 				e.Fact = nil
 			}
 		case b.Names.Submit():

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"sync"
 
 	"github.com/nats-io/nats.go"
 
@@ -39,7 +40,8 @@ func (b *Bus) Knock(ctx context.Context) (w Welcome, err error) {
 // rest of the old one.
 //
 // Orders without any item are a ping. It repeats the latest Serial, which shows
-// a loss at the end of the run, and the worker's reply is its heartbeat.
+// a loss at the end of the run, and the worker's reply is its heartbeat. A ping
+// that overtakes large orders loses its Serial.
 type Orders struct {
 	Term, Session, Serial uint64
 	Items                 []Order
@@ -63,25 +65,135 @@ type Order struct {
 	Discard *dag.Discard
 }
 
-// SendOrders publishes orders, with a subject for the reply if they are a ping.
-func (b *Bus) SendOrders(ctx context.Context, to tracker.WorkerID, reply string, orders Orders) error {
-	msg, err := seal(ctx, b, b.Names.Orders(to), messageFolder, orders)
-	if err != nil {
-		return err
-	}
-	msg.Reply = reply
-	return b.Conn.PublishMsg(msg)
+// Courier sends orders without waiting. Large ones go by way of the object store,
+// which holds up later orders to the same worker, but no ping and no other worker.
+type Courier struct {
+	bus   *Bus
+	lines lines
 }
 
-// ReadOrders decodes what SendOrders published.
-func (b *Bus) ReadOrders(ctx context.Context, msg *nats.Msg) (orders Orders, err error) {
+// NewCourier makes a courier.
+func (b *Bus) NewCourier() *Courier { return &Courier{bus: b} }
+
+// Send publishes orders, with a subject for the reply if they are a ping. If that
+// fails, the worker will see the gap and open a new session.
+func (c *Courier) Send(ctx context.Context, to tracker.WorkerID, reply string, orders Orders) {
+	b, ping := c.bus, len(orders.Items) == 0
+	if ping && c.lines.busy(to) {
+		orders.Serial = 0
+	}
+	body, err := Marshal(orders)
+	if err != nil {
+		b.Log.Error("orders were not sent", "worker", to, "error", err)
+		return
+	}
+	publish := func() {
+		msg, err := b.enclose(ctx, b.Names.Orders(to), messageFolder, body)
+		if err == nil {
+			msg.Reply = reply
+			err = b.Conn.PublishMsg(msg)
+		}
+		if err != nil {
+			b.Log.Debug("orders were not sent", "worker", to, "error", err)
+		}
+	}
+	if ping {
+		publish()
+	} else {
+		c.lines.pass(to, len(body) > b.inlineLimit(), publish)
+	}
+}
+
+// ReceiveOrders answers a worker's pings and shows handle its orders, in order,
+// until the connection closes. Only a ping may be shown at the same time as others.
+func (b *Bus) ReceiveOrders(ctx context.Context, id tracker.WorkerID, handle func(Orders)) error {
+	var waiting lines
+	_, err := b.Conn.Subscribe(b.Names.Orders(id), func(msg *nats.Msg) {
+		var orders Orders
+		read := func() bool {
+			err := b.readOrders(ctx, msg, &orders)
+			if err != nil && ctx.Err() == nil {
+				b.Log.Warn("skipping junk", "subject", msg.Subject, "error", err)
+			}
+			return err == nil
+		}
+		large := msg.Header.Get(referenceHeader) != ""
+		switch {
+		case !large && !read():
+		case large || len(orders.Items) > 0:
+			waiting.pass(id, large, func() {
+				if !large || read() {
+					handle(orders)
+				}
+			})
+		default:
+			_ = msg.Respond(nil) // the next ping is on its way
+			if waiting.busy(id) {
+				orders.Serial = 0
+			}
+			handle(orders)
+		}
+	})
+	return err
+}
+
+func (b *Bus) readOrders(ctx context.Context, msg *nats.Msg, orders *Orders) error {
 	if msg.Subject != msg.Sub.Subject {
-		return orders, fmt.Errorf("%w: a consumer delivered it from %.80q", ErrMalformed, msg.Subject)
+		return fmt.Errorf("%w: a consumer delivered it from %.80q", ErrMalformed, msg.Subject)
 	}
 	if err := checkFirstHand(msg.Header); err != nil {
-		return orders, err
+		return err
 	}
-	return orders, unseal(ctx, b, msg.Header, msg.Data, &orders)
+	return unseal(ctx, b, msg.Header, msg.Data, orders)
+}
+
+// lines keeps the steps for each worker in order. One goroutine adds to it.
+type lines struct {
+	mu sync.Mutex
+	// waiting has an entry for each worker with a slow step under way.
+	waiting map[tracker.WorkerID][]func()
+}
+
+func (l *lines) busy(w tracker.WorkerID) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, busy := l.waiting[w]
+	return busy
+}
+
+// pass takes a step itself only if that is quick, and nothing is ahead of it.
+func (l *lines) pass(w tracker.WorkerID, slow bool, step func()) {
+	l.mu.Lock()
+	ahead, busy := l.waiting[w]
+	switch {
+	case busy:
+		l.waiting[w] = append(ahead, step)
+	case slow:
+		if l.waiting == nil {
+			l.waiting = map[tracker.WorkerID][]func(){}
+		}
+		l.waiting[w] = nil
+		go func() {
+			for ; step != nil; step = l.next(w) {
+				step()
+			}
+		}()
+	default:
+		defer step() // after unlocking
+	}
+	l.mu.Unlock()
+}
+
+func (l *lines) next(w tracker.WorkerID) func() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	steps := l.waiting[w]
+	if len(steps) == 0 {
+		delete(l.waiting, w)
+		return nil
+	}
+	l.waiting[w] = steps[1:]
+	return steps[0]
 }
 
 var workerIDPattern = regexp.MustCompile(`^[\w-]{1,200}$`)

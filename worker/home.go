@@ -8,19 +8,22 @@ import (
 	"slices"
 
 	"github.com/gofrs/flock"
+
+	"github.com/sluice/sluice/tracker"
 )
 
 // home is a worker's folder, which it holds locked:
 //
 //	blocks/LOG/STAGE/  the pieces of its blocks
 //	files/             what jobs have shipped
+//	incarnation        the id of the latest to hold it
 //	scratch-*/         one folder for each engine, and two for the files of its task
 type home struct {
 	name, dir string
 	lock      *flock.Flock
 }
 
-const lockFile, blocksFolder = "lock", "blocks"
+const lockFile, idFile, blocksFolder = "lock", "incarnation", "blocks"
 
 // claimHome locks the folder of the given name, or else the first free one of
 // host, host-2, host-3 and so on.
@@ -67,7 +70,16 @@ func (h *home) prepare(log string) (string, error) {
 	return filepath.Join(blocks, log), errors.Join(h.clearScratch(), removeExcept(blocks, log))
 }
 
-func (h *home) clearScratch() error { return removeExcept(h.dir, lockFile, blocksFolder) }
+// succeed notes an incarnation, and gives the one before it. If either fails, the
+// leader finds out a little later that the old one is gone.
+func (h *home) succeed(id tracker.WorkerID) tracker.WorkerID {
+	path := filepath.Join(h.dir, idFile)
+	previous, _ := os.ReadFile(path)
+	_ = os.WriteFile(path, []byte(id), 0o600)
+	return tracker.WorkerID(previous)
+}
+
+func (h *home) clearScratch() error { return removeExcept(h.dir, lockFile, idFile, blocksFolder) }
 
 func removeExcept(dir string, keep ...string) error {
 	entries, err := os.ReadDir(dir)

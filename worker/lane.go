@@ -65,6 +65,11 @@ func (l *lane) remove(ids map[tracker.AttemptID]bool) (removed []attempt) {
 	return removed
 }
 
+// giveBack empties the queue, except for discards, which nobody would ask for again.
+func (l *lane) giveBack() {
+	l.queue = slices.DeleteFunc(l.queue, func(a attempt) bool { return !a.discard })
+}
+
 func (l *lane) close() (err error) {
 	for _, s := range l.stations {
 		err = errors.Join(err, s.engine.Close())
@@ -107,7 +112,7 @@ func (w *worker) work(ctx context.Context, l *lane, s *station) {
 			w.finished = append(w.finished, completion)
 		}
 		if w.ctx.Err() != nil {
-			l.queue = slices.DeleteFunc(l.queue, func(a attempt) bool { return !a.discard })
+			l.giveBack()
 		}
 		if len(l.queue) > 0 {
 			ctx = w.begin(l, s)

@@ -34,7 +34,7 @@ func (w *worker) nextRecord() (bus.Record, bool) {
 	switch {
 	case !w.announced:
 		w.announced = true
-		return bus.Record{Joined: w.account(), Session: w.number}, true
+		return bus.Record{Joined: w.account(), Session: w.number, Replaces: w.replaces}, true
 	case len(w.finished) > 0:
 		return bus.Record{Completed: &dag.Completed{Worker: w.self.ID, Completions: w.takeGroup()}}, true
 	case len(w.migrated) > 0:

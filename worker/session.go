@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/tracker"
@@ -43,15 +41,7 @@ func (w *worker) rejoin(term uint64) {
 }
 
 // receive handles one message of orders.
-func (w *worker) receive(msg *nats.Msg) {
-	orders, err := w.bus.ReadOrders(w.ctx, msg)
-	if err != nil {
-		w.log.Warn("skipping junk", "subject", msg.Subject, "error", err)
-		return
-	}
-	if msg.Reply != "" {
-		_ = msg.Respond(nil) // the next ping is on its way
-	}
+func (w *worker) receive(orders bus.Orders) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	expected := w.serial
@@ -62,7 +52,10 @@ func (w *worker) receive(msg *nats.Msg) {
 	case w.ctx.Err() != nil:
 	case orders.Term > w.term:
 		w.rejoin(orders.Term)
-	case orders.Term < w.term || orders.Session != w.number || orders.Serial < expected:
+	case orders.Term < w.term || orders.Session != w.number:
+	case orders.Serial == 0: // a ping that says nothing of the run
+		w.heard, w.confirmed = time.Now(), true
+	case orders.Serial < expected:
 	case orders.Serial > expected:
 		w.log.Warn("orders were lost on the way; joining again")
 		w.rejoin(w.term)
@@ -116,7 +109,8 @@ func (w *worker) drain() {
 	w.log.Info("draining", "at_most", w.Drain)
 	w.mu.Lock()
 	w.deadline = time.Now().Add(w.Drain)
-	w.slots.queue, w.chores.queue = nil, nil
+	w.slots.giveBack()
+	w.chores.giveBack()
 	w.rejoin(w.term)
 	w.mu.Unlock()
 

@@ -41,7 +41,9 @@ func lead(t *testing.T) *leader {
 	check(t, err)
 	l := &leader{t: t, bus: b, entries: make(chan bus.Entry, 100)}
 	ended := make(chan error, 2)
-	go func() { ended <- worker.Run(t.Context(), worker.Options{NATS: options, DataDir: options.DataDir, Slots: 1}) }()
+	go func() {
+		ended <- worker.Run(t.Context(), worker.Options{NATS: options, DataDir: options.DataDir, Slots: 1})
+	}()
 	go func() { ended <- b.ReadLog(t.Context(), 0, func(e bus.Entry) error { l.entries <- e; return nil }) }()
 	t.Cleanup(func() {
 		for range 2 {
@@ -64,7 +66,7 @@ func (l *leader) launch(term, session, serial, attempt uint64) {
 
 func (l *leader) send(orders bus.Orders) {
 	l.t.Helper()
-	check(l.t, l.bus.SendOrders(l.t.Context(), l.worker, "", orders))
+	l.bus.NewCourier().Send(l.t.Context(), l.worker, "", orders)
 }
 
 func (l *leader) expectJoined(term, session uint64) {

@@ -35,6 +35,8 @@ type worker struct {
 	bus    *bus.Bus
 	log    *slog.Logger
 	blocks *blocks.Store
+	// replaces is the incarnation that had the folder before.
+	replaces tracker.WorkerID
 
 	// ctx is the parent of all the worker's activity, which background counts.
 	ctx        context.Context
@@ -100,6 +102,7 @@ func incarnate(ctx context.Context, o Options, home *home) error {
 		return err
 	}
 	w := newWorker(o, control, bulk, home.dir, dir)
+	w.replaces = home.succeed(w.self.ID)
 	if w.blocks, err = blocks.Open(bulk, w.self.ID, dir); err != nil {
 		return err
 	}
@@ -140,7 +143,7 @@ func (w *worker) serve(stop context.Context, welcome bus.Welcome) error {
 	ctx, halt := context.WithCancel(context.WithoutCancel(stop))
 	defer halt()
 	w.ctx = ctx
-	if _, err := w.bus.Conn.Subscribe(w.bus.Names.Orders(w.self.ID), w.receive); err != nil {
+	if err := w.bus.ReceiveOrders(ctx, w.self.ID, w.receive); err != nil {
 		return err
 	}
 	w.log.Info("worker ready", "worker", w.Name, "host", w.Host, "slots", w.Slots)

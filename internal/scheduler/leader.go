@@ -163,7 +163,7 @@ func (l *leader) apply(e bus.Entry) error {
 		l.act(l.dag.Apply(e.Fact))
 		l.journal.settle(e.Fact, l.term.Number)
 		if joined, ok := e.Fact.(dag.Joined); ok && l.leading {
-			l.welcome(joined, e.Session)
+			l.welcome(joined, e.Arrival)
 		}
 	}
 	return nil
@@ -196,12 +196,12 @@ func (l *leader) tick() {
 }
 
 // welcome opens a worker's session, and retires the incarnation that it replaces.
-func (l *leader) welcome(joined dag.Joined, session uint64) {
+func (l *leader) welcome(joined dag.Joined, arrival bus.Arrival) {
 	if joined.Term == l.term.Number {
-		l.roster.open(joined.Worker, session)
+		l.roster.open(joined.Worker, arrival.Session)
 	}
-	if old, ok := l.roster.predecessor(joined.Worker); ok {
-		l.declareLost(loss{worker: old, reason: "it was restarted"})
+	if _, listed := l.dag.Worker(arrival.Replaces); listed {
+		l.declareLost(loss{worker: arrival.Replaces, reason: "it was restarted"})
 	}
 }
 

@@ -17,16 +17,12 @@ type roster struct {
 	out  *outbox[letter]
 
 	members map[tracker.WorkerID]*member
-	// latest maps a place to the newest incarnation there.
-	latest map[place]tracker.WorkerID
 	// programs lists, by stage id, the members that hold the stage's program.
 	programs map[int]*program
 	// due lists the members with orders that cannot wait for the next ping.
 	due []*member
 	pulse
 }
-
-type place struct{ host, dir string }
 
 type member struct {
 	dag.Worker
@@ -52,7 +48,6 @@ func newRoster(b *bus.Bus, term uint64, timeout time.Duration) *roster {
 	return &roster{
 		bus: b, term: term, out: newOutbox[letter](),
 		members:  map[tracker.WorkerID]*member{},
-		latest:   map[place]tracker.WorkerID{},
 		programs: map[int]*program{},
 		pulse:    newPulse(b, timeout),
 	}
@@ -65,9 +60,6 @@ func (r *roster) add(w dag.Worker) {
 	}
 	m := &member{Worker: w, next: bus.Orders{Term: r.term}}
 	r.members[w.ID] = m
-	if at := (place{w.Host, w.Dir}); r.latest[at] == "" {
-		r.latest[at] = w.ID
-	}
 	r.markDue(m)
 }
 
@@ -75,9 +67,6 @@ func (r *roster) remove(id tracker.WorkerID) {
 	if m := r.members[id]; m != nil {
 		m.next = bus.Orders{}
 		delete(r.members, id)
-		if at := (place{m.Host, m.Dir}); r.latest[at] == id {
-			delete(r.latest, at)
-		}
 		for other := range r.members {
 			r.order(other, bus.Order{Gone: id})
 		}
@@ -85,20 +74,12 @@ func (r *roster) remove(id tracker.WorkerID) {
 }
 
 // open starts a new session. Orders gathered so far go with it: they include the
-// answer to the Joined fact that opened it.
+// answer to the Joined fact that opened it. A repeat of that fact must not start
+// the numbering again, or the worker would take new orders for ones it has had.
 func (r *roster) open(w dag.Worker, session uint64) {
-	if m := r.members[w.ID]; m != nil {
+	if m := r.members[w.ID]; m != nil && session > m.next.Session {
 		m.next.Session, m.next.Serial, m.health = session, 0, health{}
 	}
-}
-
-// predecessor gives the incarnation whose folder a worker has taken over. The
-// folder's lock proves that it is dead.
-func (r *roster) predecessor(w dag.Worker) (tracker.WorkerID, bool) {
-	at := place{w.Host, w.Dir}
-	old := r.latest[at]
-	r.latest[at] = w.ID
-	return old, old != "" && old != w.ID
 }
 
 func (r *roster) order(to tracker.WorkerID, order bus.Order) {
@@ -187,16 +168,14 @@ func (r *roster) send(ctx context.Context) error {
 		return err
 	}
 	defer stop()
+	courier := r.bus.NewCourier()
 	return r.out.drain(ctx, func(letters []letter) error {
 		for _, l := range letters {
 			var reply string
 			if len(l.orders.Items) == 0 {
 				reply = r.inbox + string(l.to)
 			}
-			if err := r.bus.SendOrders(ctx, l.to, reply, l.orders); err != nil {
-				// The worker will see the gap and open a new session.
-				r.bus.Log.Debug("orders were not sent", "worker", l.to, "error", err)
-			}
+			courier.Send(ctx, l.to, reply, l.orders)
 		}
 		return nil
 	})
