@@ -43,6 +43,8 @@ retention:
   event_bytes: 1GiB
   # Past this size, the oldest logs of tasks go sooner.
   log_bytes: 1GiB
+  # Past this size, JetStream drops the checkpoints and handed-over blocks that no running job needs, oldest first.
+  checkpoint_bytes: 10GiB
 
 scheduler:
   # A standby takes over once the leader has been silent this long.

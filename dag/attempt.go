@@ -172,7 +172,7 @@ func (s *Scheduler) leave(a *attempt) {
 	}
 	if st := a.stage; st != nil && st.inFlight == 0 && st.leftover != nil {
 		if !st.touched {
-			s.sendDiscard(st, st.leftover)
+			s.sendDiscard(st.leftover)
 		}
 		st.leftover = nil
 	}

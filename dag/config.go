@@ -26,6 +26,9 @@ type Config struct {
 	// IdleStages bounds the stages kept for later jobs, and IdleOutputs their
 	// partitions and pieces together. Zero means the default.
 	IdleStages, IdleOutputs int
+	// IdleDurable bounds the bytes that those stages have in durable storage.
+	// Zero means the default.
+	IdleDurable int64
 	// Fair shares slots between pools. Otherwise the oldest job goes first.
 	Fair  bool
 	Pools map[string]Pool
@@ -42,6 +45,7 @@ func DefaultConfig() Config {
 		Speculation:   true,
 		IdleStages:    10_000,
 		IdleOutputs:   500_000,
+		IdleDurable:   10 << 30,
 	}
 }
 

@@ -10,6 +10,7 @@ func (s *Scheduler) Residue() []string {
 		"errands": s.errand.waiting.len, "watched stages": s.speculation.watched.len, "recalls": s.recalled,
 		"backlogged workers": s.backlogged.len, "timers": len(s.timers), "stages": len(s.stages),
 		"benched stages": s.bench.len, "idle stages": s.idle.len, "idle outputs": s.idle.outputs,
+		"idle durable bytes": int(s.idle.durable),
 	} {
 		if n != 0 {
 			residue = append(residue, fmt.Sprint(n, " ", name))

@@ -39,6 +39,8 @@ type leader struct {
 	backlogged   list[*worker]
 	drains       list[*worker]
 	speculation  speculation
+	// owed holds the discards that no worker could be asked for.
+	owed []*discard
 
 	// pending counts the stage tasks that are not launched, queued those waiting
 	// on workers, started those in slots, and recalled those asked back.
@@ -180,6 +182,7 @@ func (s *Scheduler) sync(w *worker, running []TaskRef) {
 	w.synced, w.drain.asked, w.drain.dismissed, w.drain.due = true, nil, false, time.Time{}
 	s.stopAwaiting(w)
 	s.stirred.add(w)
+	s.sendOwedDiscards()
 }
 
 func (s *Scheduler) stopAwaiting(w *worker) {

@@ -119,8 +119,8 @@ func (s *Scheduler) discard(staged *stage, program []byte) {
 	if staged.attempts == 0 {
 		return
 	}
-	d := &discard{program: program, needs: staged.policy.Needs}
-	s.sendDiscard(staged, d)
+	d := &discard{program: program, needs: staged.policy.Needs, ranOn: staged.ranOn}
+	s.sendDiscard(d)
 	if staged.inFlight > 0 {
 		// Tasks that are being killed may still write, so it is sent again after them.
 		staged.leftover = d
@@ -131,14 +131,29 @@ func (s *Scheduler) discard(staged *stage, program []byte) {
 type discard struct {
 	program []byte
 	needs   []string
+	ranOn   tracker.WorkerID
 }
 
-func (s *Scheduler) sendDiscard(staged *stage, d *discard) {
-	w := s.workers[staged.ranOn]
+// maxOwedDiscards bounds the discards that wait for a worker.
+const maxOwedDiscards = 1000
+
+// sendDiscard keeps a discard that no worker can take, as during replay.
+func (s *Scheduler) sendDiscard(d *discard) {
+	w := s.workers[d.ranOn]
 	if w == nil || !w.usable() {
 		w = s.anyWorker(func(w *worker) bool { return w.offers(d.needs) })
 	}
 	if w != nil {
 		s.out.discards = append(s.out.discards, Discard{Worker: w.ID, Program: d.program})
+	} else {
+		s.owed = append(s.owed[max(len(s.owed)+1-maxOwedDiscards, 0):], d)
+	}
+}
+
+func (s *Scheduler) sendOwedDiscards() {
+	owed := s.owed
+	s.owed = nil
+	for _, d := range owed {
+		s.sendDiscard(d)
 	}
 }

@@ -13,6 +13,7 @@ import (
 type idleStages struct {
 	list[*stage]
 	outputs int
+	durable int64
 	// epoch rises whenever a stage becomes idle.
 	epoch int
 	// evictions counts the Evicted facts that are on their way through the log.
@@ -27,6 +28,7 @@ type idleStages struct {
 type retention struct {
 	link    link[*stage]
 	outputs int
+	durable int64
 }
 
 // disk is what is known of a worker's disk.
@@ -43,8 +45,9 @@ type disk struct {
 const spareShare = 10
 
 func (s *Scheduler) park(st *stage) {
-	st.retention.outputs = st.outputs.Size()
+	st.retention.outputs, st.retention.durable = st.outputs.Size(), st.outputs.DurableBytes()
 	s.idle.outputs += st.retention.outputs
+	s.idle.durable += st.retention.durable
 	s.idle.push(&st.retention.link, st)
 	s.idle.epoch++
 	s.unsettled.disused.add(st)
@@ -52,7 +55,8 @@ func (s *Scheduler) park(st *stage) {
 
 func (s *Scheduler) unpark(st *stage) {
 	s.idle.outputs -= st.retention.outputs
-	st.retention.outputs = 0
+	s.idle.durable -= st.retention.durable
+	st.retention.outputs, st.retention.durable = 0, 0
 	st.retention.link.unlink()
 }
 
@@ -98,6 +102,14 @@ func (s *Scheduler) evict() {
 			st := s.idle.front.item
 			s.unpark(st)
 			keys = append(keys, st.key)
+		}
+	}
+	if limit := s.config.IdleDurable; s.idle.durable > limit {
+		for st := range s.idle.all() {
+			if st.retention.durable > 0 && s.idle.durable > limit-limit/spareShare {
+				s.unpark(st)
+				keys = append(keys, st.key)
+			}
 		}
 	}
 	for w := range s.idle.crowded.all() {

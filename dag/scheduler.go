@@ -50,6 +50,7 @@ func New(config Config) *Scheduler {
 	defaults := DefaultConfig()
 	config.IdleStages = cmp.Or(config.IdleStages, defaults.IdleStages)
 	config.IdleOutputs = cmp.Or(config.IdleOutputs, defaults.IdleOutputs)
+	config.IdleDurable = cmp.Or(config.IdleDurable, defaults.IdleDurable)
 	return &Scheduler{
 		config:    config,
 		jobs:      map[JobID]*job{},

@@ -167,7 +167,7 @@ func (r *rig) configure(c command) {
 	config := &r.config
 	config.Fair, config.Speculation = c.has("fair"), c.has("speculation")
 	config.SpeculateAfter = c.duration("speculate-after", 0)
-	config.IdleStages = c.number("idle-stages", 0)
+	config.IdleStages, config.IdleDurable = c.number("idle-stages", 0), int64(c.number("idle-durable", 0))
 	config.Pools = map[string]dag.Pool{}
 	for _, pool := range c.list("pools") {
 		fields := strings.Split(pool, ":")

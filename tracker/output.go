@@ -34,6 +34,9 @@ type Piece struct {
 	Bucket      int
 	Rows, Bytes int64
 	Checksum    uint64
+	// Inline holds the bytes of a piece so small that it travels with its record.
+	// Its output is Durable.
+	Inline string
 }
 
 // Output is what a successful task leaves behind.

@@ -26,7 +26,9 @@ type Table struct {
 	// counts tallies the records of each status.
 	counts       [Dropped + 1]int
 	pieces       int
+	inlineBytes  int
 	payloadBytes int
+	durableBytes int64
 	// byBucket is built on demand, and dropped whenever pieces change.
 	byBucket []pieceRef
 }
@@ -46,6 +48,16 @@ func (r *record) bytes() int64 {
 	var n int64
 	for _, piece := range r.pieces {
 		n += piece.Bytes
+	}
+	return n
+}
+
+func (r *record) durableBytes() (n int64) {
+	if r.status != Present || r.holder != nil {
+		return 0
+	}
+	for i := range r.pieces {
+		n += r.pieces[i].Bytes - int64(len(r.pieces[i].Inline))
 	}
 	return n
 }
@@ -80,8 +92,12 @@ func (t *Table) Count(status Status) int { return t.counts[status] }
 // Complete reports whether every partition's output is present.
 func (t *Table) Complete() bool { return t.counts[Present] == t.partitions }
 
-// Size is the number of records and pieces that the table keeps in memory.
-func (t *Table) Size() int { return len(t.records) + t.pieces }
+// Size is the number of records and pieces that the table keeps in memory. An
+// inline piece counts as so many more as would take the same room.
+func (t *Table) Size() int {
+	const pieceBytes = 48
+	return len(t.records) + t.pieces + t.inlineBytes/pieceBytes
+}
 
 // Status says what is known of a partition.
 func (t *Table) Status(p int) Status {
@@ -119,6 +135,9 @@ func (t *Table) Payloads() [][]byte {
 
 // PayloadBytes is the size of all payloads.
 func (t *Table) PayloadBytes() int { return t.payloadBytes }
+
+// DurableBytes is the size of the outputs that are in durable storage.
+func (t *Table) DurableBytes() int64 { return t.durableBytes }
 
 // Put registers a partition's output, which must not change afterwards. It
 // reports whether it differs from an earlier output of that partition.
@@ -176,15 +195,18 @@ func (t *Table) set(to Record) {
 	}
 	p := to.Partition
 	r := &t.records[p]
+	t.durableBytes -= r.durableBytes()
 	t.tracker.detach(r)
 	t.counts[r.status]--
 	t.counts[to.Status]++
 	t.pieces += len(to.Pieces) - len(r.pieces)
+	t.inlineBytes += inlineBytes(to.Pieces) - inlineBytes(r.pieces)
 	t.byBucket = nil
 	*r = record{attempt: to.Attempt, identity: to.Identity, pieces: to.Pieces, status: to.Status}
 	if to.Status == Present && to.Worker != "" && len(to.Pieces) > 0 {
 		t.tracker.attach(t, p, to.Worker)
 	}
+	t.durableBytes += r.durableBytes()
 	if t.payloads == nil && len(to.Payload) > 0 {
 		t.payloads = make([][]byte, t.partitions)
 	}
@@ -192,6 +214,13 @@ func (t *Table) set(to Record) {
 		t.payloadBytes += len(to.Payload) - len(t.payloads[p])
 		t.payloads[p] = to.Payload
 	}
+}
+
+func inlineBytes(pieces []Piece) (n int) {
+	for i := range pieces {
+		n += len(pieces[i].Inline)
+	}
+	return n
 }
 
 // identity digests which rows went to which bucket. Snapshots store it, so the

@@ -51,6 +51,7 @@ type NATS struct {
 type Retention struct {
 	Jobs, Events         time.Duration
 	EventBytes, LogBytes int64
+	CheckpointBytes      int64
 }
 
 // Scheduler holds the settings of the scheduler.

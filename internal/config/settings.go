@@ -43,6 +43,7 @@ var settings = []setting{
 	define("retention.events", "168h", duration(time.Second), func(c *Config) *time.Duration { return &c.Retention.Events }),
 	define("retention.event_bytes", "1GiB", fromText(size), func(c *Config) *int64 { return &c.Retention.EventBytes }),
 	define("retention.log_bytes", "1GiB", fromText(size), func(c *Config) *int64 { return &c.Retention.LogBytes }),
+	define("retention.checkpoint_bytes", "10GiB", fromText(size), func(c *Config) *int64 { return &c.Retention.CheckpointBytes }),
 
 	define("scheduler.lease", "3s", duration(100*time.Millisecond), func(c *Config) *time.Duration { return &c.Scheduler.Lease }),
 	define("scheduler.worker_timeout", "10s", duration(100*time.Millisecond), func(c *Config) *time.Duration { return &c.Scheduler.WorkerTimeout }),

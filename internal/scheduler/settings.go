@@ -20,6 +20,7 @@ func Configure(c config.Config) Options {
 	d := &o.DAG
 	d.LocalityWait, d.WorkerWait, d.PlacementWait, d.Exclusion = s.LocalityWait, s.WorkerWait, s.PlacementWait, s.Exclusion
 	d.Speculation, d.Fair, d.Pools = s.Speculation, s.Mode == "fair", map[string]dag.Pool{}
+	d.IdleDurable = keep.CheckpointBytes
 	for name, pool := range s.Pools {
 		d.Pools[name] = dag.Pool(pool)
 	}
