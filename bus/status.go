@@ -115,6 +115,9 @@ func (b *Bus) Watch(ctx context.Context, id dag.JobID, changed func(Status)) (St
 			return last, err
 		}
 		if err == nil && status.ID == id {
+			if last.ID == id && !status.Submitted.Equal(last.Submitted) {
+				return last, fmt.Errorf("job %d: %w, and another job has its id", id, ErrLogLost)
+			}
 			if last = status; changed != nil {
 				changed(status)
 			}

@@ -142,3 +142,18 @@ func TestNewLogNumbersOnFromWhatTheOldOneLeft(t *testing.T) {
 		same(t, "the term after an old "+name, begin(t, b).Number, old.Number+41)
 	}
 }
+
+func TestWatcherDoesNotTakeAnotherJobsResultForItsOwn(t *testing.T) {
+	t.Parallel()
+	b, _ := bustest.Start(t)
+	ctx, term := bounded(t), begin(t, b)
+	_, err := term.PutStatus(ctx, dag.JobStatus{ID: 2, State: dag.Running, Submitted: time.Unix(1, 0)}, nil, 0)
+	check(t, err)
+	_, err = b.Watch(ctx, 2, func(bus.Status) {
+		_, err := term.PutStatus(ctx, dag.JobStatus{ID: 2, State: dag.Succeeded, Submitted: time.Unix(2, 0)}, nil, 0)
+		check(t, err)
+	})
+	if !errors.Is(err, bus.ErrLogLost) {
+		t.Errorf("watching gave %v", err)
+	}
+}

@@ -186,5 +186,5 @@ func TestLeaseHasOneHolderUntilItIsFreedOrExpires(t *testing.T) {
 	if err := second.Keep(t.Context(), time.Millisecond); !errors.Is(err, bus.ErrDeposed) {
 		t.Errorf("renewing a lost lease gave %v", err)
 	}
-	t.Cleanup(func() { <-kept })
+	t.Cleanup(func() { check(t, <-kept) })
 }

@@ -161,7 +161,7 @@ func (c *Client) Jobs(ctx context.Context, limit int) ([]Status, error) {
 		return nil, err
 	}
 	statuses := []Status{}
-	for _, id := range ids[:min(len(ids), limit)] {
+	for _, id := range ids[:min(len(ids), max(limit, 0))] {
 		status, err := c.bus.Status(ctx, id)
 		switch {
 		case err == nil:

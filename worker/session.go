@@ -44,6 +44,9 @@ func (w *worker) rejoin(term uint64) {
 func (w *worker) receive(orders bus.Orders) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if orders.Term >= w.term {
+		w.led = time.Now()
+	}
 	expected := w.serial
 	if len(orders.Items) > 0 {
 		expected++
@@ -108,7 +111,7 @@ func (w *worker) stayInTouch(ctx context.Context, log string) error {
 func (w *worker) drain() {
 	w.log.Info("draining", "at_most", w.Drain)
 	w.mu.Lock()
-	w.deadline = time.Now().Add(w.Drain)
+	w.led, w.deadline = time.Now(), time.Now().Add(w.Drain)
 	w.slots.giveBack()
 	w.chores.giveBack()
 	w.rejoin(w.term)
@@ -126,7 +129,7 @@ func (w *worker) drain() {
 		case <-ticker.C:
 		}
 		w.mu.Lock()
-		alone := time.Since(w.heard) > firstPatience && w.slots.idle() && w.chores.idle()
+		alone := time.Since(w.led) > firstPatience && w.slots.idle() && w.chores.idle()
 		w.mu.Unlock()
 		if alone {
 			return

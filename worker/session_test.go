@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/goleak"
@@ -30,9 +31,11 @@ type leader struct {
 	bus     *bus.Bus
 	worker  tracker.WorkerID
 	entries chan bus.Entry
+	// stop makes the worker drain.
+	stop context.CancelFunc
 }
 
-func lead(t *testing.T) *leader {
+func lead(t *testing.T, drain time.Duration) *leader {
 	t.Helper()
 	b, options := bustest.Start(t)
 	welcome, err := bus.Marshal(bus.Welcome{Log: "log", Term: 5})
@@ -41,8 +44,10 @@ func lead(t *testing.T) *leader {
 	check(t, err)
 	l := &leader{t: t, bus: b, entries: make(chan bus.Entry, 100)}
 	ended := make(chan error, 2)
+	ctx, stop := context.WithCancel(t.Context())
+	l.stop = stop
 	go func() {
-		ended <- worker.Run(t.Context(), worker.Options{NATS: options, DataDir: options.DataDir, Slots: 1})
+		ended <- worker.Run(ctx, worker.Options{NATS: options, DataDir: options.DataDir, Slots: 1, Drain: drain})
 	}()
 	go func() { ended <- b.ReadLog(t.Context(), 0, func(e bus.Entry) error { l.entries <- e; return nil }) }()
 	t.Cleanup(func() {
@@ -88,7 +93,7 @@ func (l *leader) expectCompleted(attempt uint64) {
 }
 
 func TestRepeatedOrdersRunOnce(t *testing.T) {
-	l := lead(t)
+	l := lead(t, 0)
 	l.launch(5, 1, 1, 101)
 	l.expectCompleted(101)
 	l.launch(5, 1, 1, 101)
@@ -97,7 +102,7 @@ func TestRepeatedOrdersRunOnce(t *testing.T) {
 }
 
 func TestLostOrdersOpenANewSession(t *testing.T) {
-	l := lead(t)
+	l := lead(t, 0)
 	l.launch(5, 1, 2, 102)
 	l.expectJoined(5, 2)
 	l.launch(5, 1, 1, 101) // late, and of the old session
@@ -108,10 +113,30 @@ func TestLostOrdersOpenANewSession(t *testing.T) {
 }
 
 func TestOnlyTheLatestTermIsObeyed(t *testing.T) {
-	l := lead(t)
+	l := lead(t, 0)
 	l.send(bus.Orders{Term: 9})
 	l.expectJoined(9, 2)
 	l.launch(5, 2, 1, 101)
 	l.launch(9, 2, 1, 102)
 	l.expectCompleted(102)
+}
+
+func TestDrainingWorkerWaitsForALeaderThatLagsBehindTheLog(t *testing.T) {
+	l := lead(t, time.Minute)
+	l.stop()
+	l.expectJoined(5, 2)
+	pings := time.NewTicker(100 * time.Millisecond)
+	defer pings.Stop()
+	for range 15 {
+		l.send(bus.Orders{Term: 5, Session: 1})
+		select {
+		case e := <-l.entries:
+			t.Fatalf("the worker did not wait: %+v", e)
+		case <-pings.C:
+		}
+	}
+	l.send(bus.Orders{Term: 5, Session: 2, Serial: 1, Items: []bus.Order{{Dismiss: true}}})
+	if left, ok := (<-l.entries).Fact.(dag.Left); !ok || !left.Planned {
+		t.Errorf("got %+v, want a planned exit", left)
+	}
 }

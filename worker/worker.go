@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
@@ -48,6 +49,8 @@ type worker struct {
 	mu            sync.Mutex
 	slots, chores lane
 	session
+	// led is when the leader was last heard, even if it had yet to learn of the session.
+	led time.Time
 	// finished and migrated wait to be reported.
 	finished []dag.Completion
 	migrated []tracker.Block
