@@ -23,7 +23,7 @@ func (b *Bus) Installations(ctx context.Context) (found []Names, err error) {
 // The last parts of the names of an installation's buckets, and the second tokens
 // of its subjects.
 var (
-	bucketWords  = strings.Fields("jobs results objects lease listeners cursors files outbox schedules")
+	bucketWords  = strings.Fields("jobs results objects lease listeners cursors files files-kept outbox")
 	subjectWords = strings.Fields("submit cancel run cluster events knock orders blocks report leader status logs listeners cursors schedule due")
 )
 
@@ -32,7 +32,6 @@ var (
 func (n Names) HasStream(name string) bool {
 	for _, kind := range []string{"KV_", "OBJ_"} {
 		if word, ok := strings.CutPrefix(name, kind+string(n)+"-"); ok {
-			word, _, _ = strings.Cut(word, "-")
 			return slices.Contains(bucketWords, word)
 		}
 	}

@@ -71,9 +71,10 @@ func (c *CursorClaim) Advance() *dag.Advance {
 
 func (n Names) presence(scope string) string { return n.subject("cursors." + scope) }
 
-func (b *Bus) cursors(ctx context.Context, create bool) (jetstream.KeyValue, error) {
+// cursors makes the bucket on a NATS where no scheduler has.
+func (b *Bus) cursors(ctx context.Context) (jetstream.KeyValue, error) {
 	bucket, err := b.JS.KeyValue(ctx, b.Names.CursorBucket())
-	if errors.Is(err, jetstream.ErrBucketNotFound) && create {
+	if errors.Is(err, jetstream.ErrBucketNotFound) {
 		return b.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: b.Names.CursorBucket()})
 	}
 	return bucket, err
@@ -87,26 +88,23 @@ type storedCursor struct {
 }
 
 func (b *Bus) readCursor(ctx context.Context, key string) (s storedCursor, err error) {
-	bucket, err := b.cursors(ctx, false)
-	var entry jetstream.KeyValueEntry
-	if err == nil {
-		entry, err = bucket.Get(ctx, key)
-	}
+	bucket := b.Names.CursorBucket()
+	entry, err := b.Look(ctx, "KV_"+bucket, Lookup{LastOn: "$KV." + bucket + "." + key})
 	switch {
-	case errors.Is(err, jetstream.ErrBucketNotFound) || errors.Is(err, jetstream.ErrKeyNotFound):
+	case errors.Is(err, jetstream.ErrStreamNotFound):
 		return s, nil
-	case err != nil:
+	case err != nil || entry == nil || len(entry.Data) == 0: // which is how a deleted key looks
 		return s, err
-	case json.Unmarshal(entry.Value(), &s.cursor) != nil:
+	case json.Unmarshal(entry.Data, &s.cursor) != nil:
 		return s, Permanent(CursorError("the cursor is damaged; " + b.startOver(key)))
 	}
-	s.revision, s.changed = entry.Revision(), entry.Created()
+	s.revision, s.changed = entry.Sequence, entry.Time
 	return s, nil
 }
 
 // writeCursor fails if the cursor has changed since it was read.
 func (b *Bus) writeCursor(ctx context.Context, key string, s storedCursor) error {
-	bucket, err := b.cursors(ctx, true)
+	bucket, err := b.cursors(ctx)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ func TestRolesReachTheDataThatTheManualGrants(t *testing.T) {
 	c := newCluster(t)
 	granted := `, "$O.lake.>", "$JS.API.STREAM.PURGE.OBJ_lake", out.rows`
 	for _, stream := range []string{"ORDERS", "OUT", "OBJ_lake"} {
-		granted += strings.ReplaceAll(`, "$JS.API.STREAM.INFO.X", "$JS.API.STREAM.MSG.GET.X", "$JS.API.DIRECT.GET.X", "$JS.API.DIRECT.GET.X.>"`+
+		granted += strings.ReplaceAll(`, "$JS.API.STREAM.INFO.X", "$JS.API.STREAM.MSG.GET.X"`+
 			`, "$JS.API.CONSUMER.*.X.>", "$JS.API.CONSUMER.MSG.NEXT.X.*"`, ".X", "."+stream)
 	}
 	users, err := os.ReadFile("../deploy/nats/sluice.conf")

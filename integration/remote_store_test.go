@@ -78,6 +78,20 @@ func TestS3CommitOutlastsItsWorker(t *testing.T) {
 	equal(t, "rows", c.rows(c.submit(`steps: [{read: "`+s3.URL+`/out"}, {aggregate: count(*) AS n}]`)), `{"n":1000}`+"\n")
 }
 
+func TestS3KeepsNothingOfARunThatFails(t *testing.T) {
+	s3 := remotetest.NewS3(t)
+	c := newCluster(t, s3.Env...)
+	for range 3 {
+		_, stderr, _ := c.run(`
+steps:
+  - {range: 8, partitions: 8}
+  - select: CASE n WHEN 7 THEN error('the last row') ELSE n END AS n
+  - write: `+s3.URL+"/out", "sluice", "run", "-")
+		contains(t, stderr, "the last row")
+		equal(t, "objects", strings.Join(s3Keys(t, s3), " "), "")
+	}
+}
+
 func TestFilesAreShippedToEachWorkerOnce(t *testing.T) {
 	c := newCluster(t)
 	c.scheduler()

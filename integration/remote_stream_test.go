@@ -28,6 +28,7 @@ func TestStreamIsReadInParallelAndNeverFromOldOutput(t *testing.T) {
 	t.Parallel()
 	j := startLocal(t, 2)
 	stream := remotetest.NewStream(t, j.Bus(), jetstream.StreamConfig{Name: "ORDERS"})
+	equal(t, "no messages", j.rows(j.submit(`steps: [{read: "stream://ORDERS", format: json}, {aggregate: sum(amount) AS total}]`)), `{"total":null}`+"\n")
 	remotetest.Publish(t, j.Bus(), "orders.new", amounts(0, 10_000)...)
 	remotetest.Publish(t, j.Bus(), "orders.paid", amounts(0, 10)...)
 	const job = `

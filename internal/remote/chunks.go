@@ -93,7 +93,7 @@ func (s *objectStore) regularIndex(ctx context.Context, o Object) ([]chunk, erro
 	if err != nil || first == nil {
 		return nil, err
 	}
-	last, err := found(s.GetLastMsgForSubject(ctx, subject))
+	last, err := s.last(ctx, subject)
 	if err != nil || last == nil || last.Seq-first.Seq != uint64(count-1) || int64(count-1)*o.Chunks.Size+int64(len(last.Data)) != o.Size {
 		return nil, err
 	}

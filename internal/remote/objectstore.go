@@ -91,7 +91,7 @@ func (s *objectStore) decode(m *Message) (info jetstream.ObjectInfo, err error) 
 
 // info describes a key that was never used as deleted.
 func (s *objectStore) info(ctx context.Context, key string) (jetstream.ObjectInfo, error) {
-	m, err := found(s.GetLastMsgForSubject(ctx, s.infoSubject(key)))
+	m, err := s.last(ctx, s.infoSubject(key))
 	if err != nil || m == nil {
 		return jetstream.ObjectInfo{Deleted: true}, natsFailure(s.at.At(key), orDenied(s.bus, s.config.Name, err))
 	}

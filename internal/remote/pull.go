@@ -111,14 +111,17 @@ func (l *log) walk(ctx context.Context, w walk) error {
 
 // first gives the first message on a subject at or after a sequence, or nil.
 func (l *log) first(ctx context.Context, subject string, seq uint64) (*Message, error) {
-	return found(l.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(subject)))
+	return l.look(ctx, bus.Lookup{Seq: seq, NextOn: subject})
 }
 
-func found(m *jetstream.RawStreamMsg, err error) (*Message, error) {
-	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, nil
-	}
-	if err != nil {
+// last gives the last message on a subject, or nil.
+func (l *log) last(ctx context.Context, subject string) (*Message, error) {
+	return l.look(ctx, bus.Lookup{LastOn: subject})
+}
+
+func (l *log) look(ctx context.Context, lookup bus.Lookup) (*Message, error) {
+	m, err := l.bus.Look(ctx, l.config.Name, lookup)
+	if err != nil || m == nil {
 		return nil, err
 	}
 	return &Message{m.Subject, m.Sequence, m.Time, m.Data, m.Header}, nil
@@ -151,7 +154,7 @@ func (l *log) consume(ctx context.Context, w *walk) error {
 	}
 	defer l.bus.JS.DeleteConsumer(context.WithoutCancel(ctx), l.config.Name, config.Name) //nolint:errcheck // It also expires.
 	p := puller{
-		conn: l.bus.Conn, request: apiPrefix(l.bus) + "CONSUMER.MSG.NEXT." + l.config.Name + "." + config.Name,
+		conn: l.bus.Conn, request: l.bus.API("CONSUMER.MSG.NEXT." + l.config.Name + "." + config.Name),
 		reply: l.bus.Conn.NewInbox(), inbox: make(chan *nats.Msg, min(w.last-w.next, batchMessages)+3),
 	}
 	subscription, err := p.conn.ChanSubscribe(p.reply, p.inbox)
@@ -170,16 +173,6 @@ func (l *log) consume(ctx context.Context, w *walk) error {
 		return err
 	}
 	return errors.New("a replica of the stream is behind")
-}
-
-func apiPrefix(b *bus.Bus) string {
-	switch o := b.JS.Options(); {
-	case o.Domain != "":
-		return "$JS." + o.Domain + ".API."
-	case o.APIPrefix != "":
-		return strings.TrimSuffix(o.APIPrefix, ".") + "."
-	}
-	return jetstream.DefaultAPIPrefix
 }
 
 // puller makes a consumer's pull requests. Unlike the library's, they never ask

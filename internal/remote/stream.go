@@ -86,7 +86,7 @@ func (l *log) tighten(ctx context.Context, r *Range) error {
 			return nil
 		}
 	}
-	latest, err := found(l.GetLastMsgForSubject(ctx, r.Subject))
+	latest, err := l.last(ctx, r.Subject)
 	if latest != nil {
 		r.Latest = latest.Seq
 	}

@@ -148,5 +148,5 @@ func fold(name string) string { return strings.ToLower(name) }
 
 // Unknown reports whether the table is empty, and nothing tells all its columns.
 func (t *Table) Unknown() bool {
-	return len(t.Schema.Columns) == 0 || t.Schema.Messages && len(t.Files) == 0 && isJSON(t.Schema.Format)
+	return len(t.Schema.Columns) == 0 || t.Schema.Messages && len(t.Files) == 0 && t.Schema.Format != job.Text
 }

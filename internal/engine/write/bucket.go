@@ -74,6 +74,12 @@ func (b *inBucket) Check(ctx context.Context) error {
 	if b.Done = b.rowIn(records); err != nil || b.Done != nil {
 		return err
 	}
+	// Credentials that may not delete would leave a commit that nobody can undo.
+	if b.at.Scheme == remote.S3 {
+		if err := b.bucket.Remove(ctx, remote.Object{Key: b.staging + "absent"}); err != nil {
+			return err
+		}
+	}
 	b.Checked = time.Now()
 	for _, r := range records {
 		if at := time.Unix(0, r.At); at.After(b.Newest) {
@@ -136,10 +142,12 @@ func (b *inBucket) Stage(ctx context.Context, db *duck.DB, query string, attempt
 }
 
 func (b *inBucket) Discard(ctx context.Context) error {
-	if err := b.open(ctx); err != nil {
-		return err
-	}
-	return b.bucket.Clear(ctx, b.staging)
+	return outlast(ctx, func(ctx context.Context) error {
+		if err := b.open(ctx); err != nil {
+			return err
+		}
+		return b.bucket.Clear(ctx, b.staging)
+	})
 }
 
 // objectInfo presents an object as a file.

@@ -89,15 +89,19 @@ func (t *Target) stageWith(ctx context.Context, db *duck.DB, scratch, query stri
 	return Staged{Payload: payload, Rows: r.Rows, Bytes: r.Bytes}, err
 }
 
-// tidyPatience bounds clearing up after something that failed or was stopped.
-const tidyPatience = 20 * time.Second
+// tidyPatience is how long clearing up goes on after its task was stopped.
+const tidyPatience = 10 * time.Second
 
-// tidy clears up even if ctx has ended. What it cannot remove costs only space.
-func tidy(ctx context.Context, clear func(context.Context) error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), tidyPatience)
+// outlast calls use with a context that ends some time after ctx.
+func outlast(ctx context.Context, use func(context.Context) error) error {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	_ = clear(ctx)
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(tidyPatience, cancel) })()
+	return use(longer)
 }
+
+// tidy clears up after a failure. What it cannot remove costs only space.
+func tidy(ctx context.Context, remove func(context.Context) error) { _ = outlast(ctx, remove) }
 
 // isFinal reports whether no other attempt will follow the one that gave err.
 func isFinal(err error) bool {

@@ -96,7 +96,8 @@ func textColumn(c dag.Column) string {
 func (e Encoding) Copy(query, path string, options ...string) string {
 	switch e.Format {
 	case job.Parquet:
-		options = append(options, "FORMAT parquet", "COMPRESSION snappy")
+		// The limit gives up early on a dictionary of long texts that do not repeat.
+		options = append(options, "FORMAT parquet", "COMPRESSION snappy", "STRING_DICTIONARY_PAGE_SIZE_LIMIT 262144")
 	case job.CSV:
 		options = append(options, "FORMAT csv", "HEADER")
 	case job.TSV:

@@ -315,6 +315,24 @@ func TestS3RefusalInMidCommitRestoresTheOldOutput(t *testing.T) {
 	f.holds("t/_SUCCESS t:0")
 }
 
+func TestS3RefusesAWriteBeforeItsWork(t *testing.T) {
+	s3 := remotetest.NewS3(t).Use(t)
+	f := setupFar(t).use(s3.URL)
+	for _, path := range []string{"s3://no-such-bucket/t", "s3://no-such-bucket/t.csv"} {
+		_, err := f.try(job.Write{Path: path}, "SELECT 1")
+		f.refused(err, `there is no bucket "no-such-bucket"`)
+	}
+	s3.Intercept.Store(new(func(w http.ResponseWriter, r *http.Request) bool {
+		if r.URL.Query().Has("delete") {
+			remotetest.Refuse(w, http.StatusForbidden, "AccessDenied")
+		}
+		return r.URL.Query().Has("delete")
+	}))
+	_, err := f.try(job.Write{Path: "t"}, "SELECT 1")
+	f.refused(err, "AccessDenied")
+	f.holds("")
+}
+
 func TestAFullObjectStoreKeepsNothing(t *testing.T) {
 	f := setupFar(t)
 	url, store := remotetest.NewObjectStore(t, f.bus, jetstream.ObjectStoreConfig{MaxBytes: 500_000})

@@ -93,7 +93,10 @@ func abandon(folder string) {
 // copyInto writes at least one file, so that no rows still have columns.
 func (t *Target) copyInto(ctx context.Context, db *duck.DB, folder, query string) (int64, error) {
 	if len(t.PartitionBy) == 0 {
-		return execute(ctx, db, t.Encoding.Copy(query, filepath.Join(folder, "data")))
+		path := filepath.Join(folder, "data")
+		stop := flushBehind(path)
+		rows, err := execute(ctx, db, t.Encoding.Copy(query, path))
+		return rows, cmp.Or(err, stop())
 	}
 	keys, nullFolder := make([]string, len(t.PartitionBy)), folder
 	for i, key := range t.PartitionBy {

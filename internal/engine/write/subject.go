@@ -122,8 +122,10 @@ func (s *onSubject) checkSizes(rows io.Reader, limit int) error {
 	return lines.Err()
 }
 
-// Discard spares rows of which some are published.
-func (s *onSubject) Discard(ctx context.Context) error {
+func (s *onSubject) Discard(ctx context.Context) error { return outlast(ctx, s.discard) }
+
+// discard spares rows of which some are published.
+func (s *onSubject) discard(ctx context.Context) error {
 	outbox, err := s.env.Remote.Outbox(ctx)
 	if err != nil {
 		return err
