@@ -147,7 +147,7 @@ func (c *cluster) exit(p *rig.Process) int {
 // "reduces". Reducers other than the first then wait for the file "gate".
 const gatedJob = `
 steps:
-  - {range: 4000, partitions: 4}
+  - {range: 8000, partitions: 4}
   - run: echo $SLUICE_PARTITION $SLUICE_WORKER >> maps; cat
   - repartition: 4
     by: line
@@ -163,7 +163,7 @@ steps:
 // gatedRows is the result of gatedJob.
 var gatedRows = func() string {
 	var rows strings.Builder
-	for n := range 4000 {
+	for n := range 8000 {
 		fmt.Fprintf(&rows, "{\"n\":%d}\n", n)
 	}
 	return rows.String()

@@ -42,6 +42,7 @@ steps:
   - run: echo $SLUICE_PARTITION >> maps; cat
     checkpoint: true
   - select: line::INT AS n, n % 3 AS key
+    cache: true
   - aggregate: sum(n) AS total, avg(n) AS mean
     by: key
     partitions: 2

@@ -61,7 +61,7 @@ func TestDrainingWorkerFinishesItsTaskAndHandsOverItsBlocks(t *testing.T) {
 const twoPhases = `
 params: {checkpoint: false}
 steps:
-  - {range: 100, partitions: 2}
+  - {range: 10000, partitions: 2}
   - run: echo $SLUICE_PARTITION >> maps; cat
     checkpoint: $checkpoint
   - repartition: 2
@@ -81,7 +81,7 @@ func (c *cluster) startTwoPhases(params ...string) client.ID {
 func (c *cluster) finishTwoPhases(id client.ID, maps int) []bus.Event {
 	c.t.Helper()
 	c.worker("second", "--label", "phase=two")
-	equal(c.t, "result", c.rows(id), "{\"total\":4950}\n")
+	equal(c.t, "result", c.rows(id), "{\"total\":49995000}\n")
 	equal(c.t, "runs of map tasks", len(readLines(c.path("maps"))), maps)
 	return c.checkEvents(id)
 }

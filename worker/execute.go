@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/blocks"
 	"github.com/sluice/sluice/internal/engine"
 	"github.com/sluice/sluice/tracker"
 )
@@ -32,6 +34,7 @@ func (w *worker) execute(ctx context.Context, s *station) (c dag.Completion) {
 	var err error
 	defer func() {
 		if cause := recover(); cause != nil {
+			w.tidy(s, nil, true)
 			err = fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
 		}
 		if err != nil {
@@ -66,16 +69,13 @@ func (w *worker) compute(ctx context.Context, s *station, c *dag.Completion) (er
 	task := engine.Task{TaskRef: a.task.TaskRef, Job: a.Job, Dir: s.out, Log: log}
 
 	var read dag.Metrics
+	defer func() { w.tidy(s, task.Inputs, err != nil) }()
 	if len(a.task.Inputs) > 0 {
-		defer w.remove(s.in)
 		if task.Inputs, read, err = w.gather(ctx, s); err != nil {
 			return err
 		}
 	}
 	result, err := s.engine.Run(ctx, program, task)
-	if err != nil || len(result.Pieces) > 0 {
-		defer w.remove(s.out)
-	}
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,8 @@ func (w *worker) gather(ctx context.Context, s *station) (inputs []engine.Input,
 	}
 	inputs = make([]engine.Input, len(files))
 	for i, in := range a.task.Inputs {
-		inputs[i] = engine.Input{Stage: in.Block.Stage, Partition: in.Block.Partition, Bucket: in.Piece.Bucket, Rows: in.Piece.Rows, Path: files[i].Path}
+		inputs[i] = engine.Input{Stage: in.Block.Stage, Partition: in.Block.Partition, Bucket: in.Piece.Bucket, Rows: in.Piece.Rows}
+		inputs[i].Path, inputs[i].Inline = files[i].Path, in.Piece.Inline
 		read.RowsIn += in.Piece.Rows
 		if files[i].Remote {
 			read.ShuffleRemote += in.Piece.Bytes
@@ -109,6 +110,12 @@ func (w *worker) gather(ctx context.Context, s *station) (inputs []engine.Input,
 // keep turns the files that a task wrote into its block.
 func (w *worker) keep(ctx context.Context, result engine.Result, c *dag.Completion) (err error) {
 	if len(result.Pieces) == 0 {
+		return nil
+	}
+	if c.Output.Durable = result.Pieces[0].Inline != ""; c.Output.Durable {
+		for _, p := range result.Pieces {
+			c.Output.Pieces = append(c.Output.Pieces, blocks.Inline(p.Bucket, p.Rows, p.Inline))
+		}
 		return nil
 	}
 	block := c.Block()
@@ -131,8 +138,20 @@ func (w *worker) keep(ctx context.Context, result engine.Result, c *dag.Completi
 	return nil
 }
 
-func (w *worker) remove(dir string) {
-	if err := os.RemoveAll(dir); err != nil {
+// tidy empties a station's folders. After a success they stay, since making a folder
+// can take as long as a short task.
+func (w *worker) tidy(s *station, inputs []engine.Input, failed bool) {
+	var err error
+	if failed {
+		err = errors.Join(os.RemoveAll(s.in), os.RemoveAll(s.out))
+	} else {
+		for _, in := range inputs {
+			if filepath.Dir(in.Path) == s.in {
+				err = errors.Join(err, os.Remove(in.Path))
+			}
+		}
+	}
+	if err != nil {
 		w.log.Warn("a task's files were not removed", "error", err)
 	}
 }

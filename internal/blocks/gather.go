@@ -24,7 +24,7 @@ type File struct {
 	Remote bool
 }
 
-// Gather gives a checked local file for each input. This worker's pieces stay
+// Gather gives a checked local file for each input that is not inline. This worker's pieces stay
 // where they are, a neighbour's are linked into dir, and others are fetched there.
 // A piece that cannot be had is a *dag.Failure of kind FetchFailed.
 func (s *Store) Gather(ctx context.Context, inputs []dag.Input, dir string, neighbours map[tracker.WorkerID]string, cache *Cache) ([]File, error) {
@@ -33,6 +33,9 @@ func (s *Store) Gather(ctx context.Context, inputs []dag.Input, dir string, neig
 	group.SetLimit(taskWindow)
 	made := false
 	for i, in := range inputs {
+		if in.Piece.Inline != "" {
+			continue
+		}
 		name, path := bus.PieceName(in.Block, in.Piece.Bucket), filepath.Join(dir, strconv.Itoa(i)+".parquet")
 		if in.Worker != s.id && !made {
 			if err := os.MkdirAll(dir, 0o700); err != nil {

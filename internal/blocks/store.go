@@ -104,6 +104,11 @@ func (s *Store) Add(block tracker.Block, bucket int, file string) (piece tracker
 	return piece, err
 }
 
+// Inline describes a piece that is kept in its record, and not in a store.
+func Inline(bucket int, rows int64, data string) tracker.Piece {
+	return tracker.Piece{Bucket: bucket, Rows: rows, Bytes: int64(len(data)), Checksum: xxh3.HashString(data), Inline: data}
+}
+
 // Free deletes blocks.
 func (s *Store) Free(blocks []tracker.Block) {
 	for _, block := range blocks {

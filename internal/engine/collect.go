@@ -74,14 +74,14 @@ func (a *attempt) collectLines(ctx context.Context, out *payload, p part) error 
 }
 
 func (a *attempt) collectQuery(ctx context.Context, out *payload, p part) error {
-	return a.execute(ctx, p, func(db *duck.DB, query string) (err error) {
+	return a.execute(ctx, p, func(_ *duck.DB, query string) (err error) {
 		if list := block.List(p.Columns, jsonValue); list != block.List(p.Columns, nil) {
 			query = "SELECT " + list + " FROM (" + query + ")"
 		}
 		if a.program.sink.Large {
 			query = bounded(query, p.Columns)
 		}
-		rows, err := db.QueryContext(ctx, query)
+		rows, err := a.queryRows(ctx, query)
 		if err != nil && duck.Cause(err) == errTooLarge.Error() {
 			return errTooLarge
 		} else if err != nil {

@@ -154,15 +154,19 @@ func (d *driver) reach(goal dag.Goal) (outcome dag.Outcome, err error) {
 		return outcome, err
 	}
 	for _, piece := range d.stored[goal.Dataset] {
-		info, err := os.Stat(piece.Path)
-		if err != nil {
-			return outcome, err
+		size := int64(len(piece.Inline))
+		if size == 0 {
+			info, err := os.Stat(piece.Path)
+			if err != nil {
+				return outcome, err
+			}
+			size = info.Size()
 		}
 		for len(outcome.Buckets) <= piece.Bucket {
 			outcome.Buckets = append(outcome.Buckets, dag.Size{})
 		}
 		outcome.Buckets[piece.Bucket].Rows += piece.Rows
-		outcome.Buckets[piece.Bucket].Bytes += info.Size()
+		outcome.Buckets[piece.Bucket].Bytes += size
 	}
 	if goal.Kind != dag.Store {
 		delete(d.stored, goal.Dataset)
@@ -195,7 +199,7 @@ func (d *driver) stage(key tracker.Key) (payloads [][]byte, err error) {
 			return nil, err
 		}
 		for _, piece := range result.Pieces {
-			pieces = append(pieces, engine.Input{Stage: key, Partition: p, Bucket: piece.Bucket, Rows: piece.Rows, Path: piece.Path})
+			pieces = append(pieces, engine.Input{Stage: key, Partition: p, Bucket: piece.Bucket, Rows: piece.Rows, Path: piece.Path, Inline: piece.Inline})
 		}
 		payloads = append(payloads, result.Payload)
 		d.metrics.Spilled += result.Metrics.Spilled

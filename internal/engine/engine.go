@@ -51,7 +51,8 @@ type Engine struct {
 	unusable error
 
 	// db is nil until it is needed, and again after DuckDB has failed.
-	db *duck.DB
+	db   *duck.DB
+	last lastStatement
 	// temporaries counts the temporary files made, and hasScratch says that
 	// their folder exists.
 	temporaries int
@@ -99,7 +100,7 @@ func (e *Engine) closeDatabase() error {
 	if e.db = nil; db == nil {
 		return nil
 	}
-	return db.Close()
+	return errors.Join(e.last.close(), db.Close())
 }
 
 func (e *Engine) spillDir() string { return filepath.Join(e.options.Scratch, "spill") }

@@ -197,10 +197,10 @@ func TestRerunGivesTheSameBytes(t *testing.T) {
 		for _, dataset := range d.ran {
 			for _, piece := range d.stored[dataset.Key] {
 				content, err := os.ReadFile(piece.Path)
-				if err != nil {
+				if err != nil && piece.Inline == "" {
 					t.Fatal(err)
 				}
-				contents = append(contents, string(dataset.Key), string(content))
+				contents = append(contents, string(dataset.Key), string(content)+piece.Inline)
 			}
 		}
 		return contents

@@ -14,6 +14,8 @@ import (
 type Program struct {
 	root *node
 	sink plan.Sink
+	// prepared says that its tasks share one statement.
+	prepared bool
 	// commit is set for a Write sink.
 	commit planner.CommitSpec
 }
@@ -43,7 +45,7 @@ func Load(program []byte) (*Program, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the program of a stage: %w", err)
 	}
-	p := &Program{sink: decoded.Sink}
+	p := &Program{sink: decoded.Sink, prepared: preparable(decoded)}
 	nodes := make([]*node, len(decoded.Nodes))
 	for i, n := range decoded.Nodes {
 		p.root = &node{Node: n}

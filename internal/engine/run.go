@@ -25,6 +25,10 @@ type attempt struct {
 	// made holds what was computed ahead of the statements that read it, in
 	// order. Nothing is computed twice while it is here.
 	made []made
+	// inlined counts the inline inputs that were written to files.
+	inlined int
+	// bounds holds the arguments of a prepared statement.
+	bounds []any
 }
 
 // made is a part's rows, in a temporary file that is missing if there are none.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -19,7 +18,9 @@ import (
 // statement fuses the nodes that give a part's rows into one query.
 type statement struct {
 	*attempt
-	scans []openScan
+	// prepared makes the bounds of ranges arguments.
+	prepared bool
+	scans    []openScan
 	// fused lists the queries within it, inputs first.
 	fused []part
 }
@@ -32,7 +33,7 @@ type openScan struct {
 // execute has use run the query of a part, once. If the rows are to blame for a
 // failure, it finds the step.
 func (a *attempt) execute(ctx context.Context, p part, use func(db *duck.DB, query string) error) error {
-	s := statement{attempt: a}
+	s := statement{attempt: a, prepared: a.program.prepared}
 	err := s.run(ctx, p, use)
 	if !deterministic(err) || len(s.fused) == 0 {
 		return err
@@ -95,10 +96,10 @@ func doubting(n *node, err error) error {
 func (s *statement) query(ctx context.Context, p part) (string, error) {
 	switch {
 	case p.Kind == plan.Range:
-		from, to := p.numbers()
-		return fmt.Sprintf("SELECT %s FROM range(%d, %d) AS r(n)", block.List(p.Columns, nil), from, to), nil
+		return s.count(p), nil
 	case p.Kind == plan.Stored:
-		return block.Scan(p.Columns, s.pieces(p)), nil
+		paths, err := s.pieces(p)
+		return block.Scan(p.Columns, paths), err
 	case p.Kind == plan.Query && (p.RowWise || p.span.Len() == 1):
 		return s.fuse(ctx, p)
 	case p.Kind == plan.Concat && len(p.inputs) == 1 && p.inputs[0].Partitions == p.Partitions:
@@ -200,21 +201,34 @@ func (s *statement) scan(ctx context.Context, p part) (string, error) {
 }
 
 // pieces gives the files that a part of a Stored node reads, in order.
-func (a *attempt) pieces(p part) (paths []string) {
+func (a *attempt) pieces(p part) (paths []string, err error) {
+	for _, in := range a.inputs(p) {
+		path, err := a.file(in)
+		if err != nil {
+			return nil, err
+		}
+		paths = append(paths, path)
+	}
+	return paths, nil
+}
+
+// inputs gives the pieces that a part of a Stored node reads, in order.
+func (a *attempt) inputs(p part) (read []*Input) {
 	inputs := a.task.Inputs
 	for i := p.span.From; i < p.span.To; i++ {
 		slice := p.From.Reads(i, p.Partitions, int(p.N))
 		start, _ := slices.BinarySearchFunc(inputs, slice.Partitions.From, func(in Input, partition int) int {
 			return cmp.Or(cmp.Compare(in.Stage, p.From.Parent), cmp.Compare(in.Partition, partition))
 		})
-		for _, in := range inputs[start:] {
+		for j := start; j < len(inputs); j++ {
+			in := &inputs[j]
 			if in.Stage != p.From.Parent || !slice.Partitions.Contains(in.Partition) {
 				break
 			}
 			if slice.Buckets.Contains(in.Bucket) {
-				paths = append(paths, in.Path)
+				read = append(read, in)
 			}
 		}
 	}
-	return paths
+	return read
 }

@@ -32,6 +32,9 @@ func (a *attempt) store(ctx context.Context, p part) (err error) {
 	sink := a.program.sink
 	a.result.Checkpoint = sink.Checkpoint
 	if sink.Buckets > 1 {
+		if dealt, err := a.dealInline(p); dealt || err != nil {
+			return err
+		}
 		err = a.storeBuckets(ctx, p)
 	} else {
 		err = a.storeWhole(ctx, p)
@@ -44,7 +47,10 @@ func (a *attempt) store(ctx context.Context, p part) (err error) {
 		a.result.Metrics.RowsOut += piece.Rows
 		a.result.Metrics.BytesOut += info.Size()
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return a.inline()
 }
 
 func (a *attempt) storeWhole(ctx context.Context, p part) error {
@@ -61,7 +67,7 @@ func (a *attempt) storeWhole(ctx context.Context, p part) error {
 		}
 		var err error
 		if rows, err = a.copyTo(ctx, p, a.program.sink.Columns, path); err != nil || rows == 0 {
-			return errors.Join(err, os.RemoveAll(a.task.Dir))
+			return errors.Join(err, remove(path))
 		}
 	}
 	if rows > 0 {
@@ -83,11 +89,14 @@ func (a *attempt) copyTo(ctx context.Context, p part, columns []duck.Column, pat
 }
 
 func (a *attempt) writePiece(ctx context.Context, query, path string) (rows int64, err error) {
-	outcome, err := a.db.ExecContext(ctx, "COPY ("+query+") TO "+duck.String(path)+" ("+a.pieceFormat()+", USE_TMP_FILE false)")
+	outcome, err := a.queryRows(ctx, "COPY ("+query+") TO "+duck.String(path)+" ("+a.pieceFormat()+", USE_TMP_FILE false)")
 	if err != nil {
 		return 0, err
 	}
-	return outcome.RowsAffected()
+	if outcome.Next() {
+		err = outcome.Scan(&rows)
+	}
+	return rows, errors.Join(err, outcome.Err(), outcome.Close())
 }
 
 // materialise gives pieces that hold a part's rows, with just its columns.
@@ -96,7 +105,7 @@ func (a *attempt) materialise(ctx context.Context, p part) ([]string, error) {
 		p = p.source()
 	}
 	if p.Kind == plan.Stored {
-		return a.pieces(p), nil
+		return a.pieces(p)
 	}
 	if err := block.Check(p.Columns); err != nil {
 		return nil, dag.Fatalf("%v", err)
@@ -138,10 +147,7 @@ func (a *attempt) storeBuckets(ctx context.Context, p part) error {
 	if err == nil {
 		a.result.Pieces, err = a.onePerBucket(ctx, files)
 	}
-	if err != nil || len(files) == 0 {
-		return errors.Join(err, os.RemoveAll(a.task.Dir))
-	}
-	return nil
+	return err
 }
 
 // writtenFiles runs a partitioned COPY and gives its files: by bucket, and each

@@ -15,8 +15,7 @@ type Task struct {
 	Job dag.JobID
 	// Inputs holds the pieces of dag.Task.Inputs as local files, in that order.
 	Inputs []Input
-	// Dir is where the pieces of the task's block go. The engine creates it if
-	// there are any.
+	// Dir is where the pieces of the task's block go. It must be empty or absent.
 	Dir string
 	// Log takes what commands write to stderr, and what functions log.
 	Log io.Writer
@@ -27,7 +26,8 @@ type Input struct {
 	Stage             tracker.Key
 	Partition, Bucket int
 	Rows              int64
-	Path              string
+	// Path names the piece's file, unless it came Inline.
+	Path, Inline string
 }
 
 // Result is what a task made.
@@ -43,9 +43,10 @@ type Result struct {
 	Metrics dag.Metrics
 }
 
-// Piece is one bucket of a task's block: a file anywhere below Task.Dir.
+// Piece is one bucket of a task's block: a file in Task.Dir.
 type Piece struct {
 	Bucket int
 	Rows   int64
-	Path   string
+	// A tiny block has its pieces Inline instead.
+	Path, Inline string
 }

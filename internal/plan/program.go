@@ -123,6 +123,8 @@ type Sink struct {
 	Large bool `json:",omitempty"`
 	// Checkpoint asks for a block to be kept in durable storage.
 	Checkpoint bool `json:",omitempty"`
+	// Cached says that a block stays on its worker however small it is.
+	Cached bool `json:",omitempty"`
 	// Spec is as in Op, for Write.
 	Spec []byte `json:"-"`
 }

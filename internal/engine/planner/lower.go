@@ -81,7 +81,7 @@ func (r *round) lowerStep(s *step) error {
 	run, _ := s.op.(*running)
 	tolerant := run != nil && run.Continue
 	if s.Cache || s.Checkpoint || s.awaited || tolerant || r.shared(s) && !rel.cheap() {
-		st := newStage(s, rel, plan.Sink{Kind: plan.Block, Columns: rel.columns, Buckets: 1, Checkpoint: s.Checkpoint})
+		st := newStage(s, rel, plan.Sink{Kind: plan.Block, Columns: rel.columns, Buckets: 1, Checkpoint: s.Checkpoint, Cached: s.Cache})
 		if s.awaited {
 			r.await(s, st)
 		}
