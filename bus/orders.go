@@ -117,15 +117,18 @@ func (b *Bus) ReceiveOrders(ctx context.Context, id tracker.WorkerID, handle fun
 			}
 			return err == nil
 		}
-		large := msg.Header.Get(referenceHeader) != ""
-		switch {
-		case !large && !read():
-		case large || len(orders.Items) > 0:
-			waiting.pass(id, large, func() {
-				if !large || read() {
+		switch object := msg.Header.Get(referenceHeader); {
+		case object != "":
+			waiting.pass(id, true, func() {
+				if read() {
 					handle(orders)
+					// A wide shuffle would fill the store long before the leader's sweep.
+					_ = b.objects.removeNamed(ctx, object)
 				}
 			})
+		case !read():
+		case len(orders.Items) > 0:
+			waiting.pass(id, false, func() { handle(orders) })
 		default:
 			_ = msg.Respond(nil) // the next ping is on its way
 			if waiting.busy(id) {
@@ -140,6 +143,9 @@ func (b *Bus) ReceiveOrders(ctx context.Context, id tracker.WorkerID, handle fun
 func (b *Bus) readOrders(ctx context.Context, msg *nats.Msg, orders *Orders) error {
 	if msg.Subject != msg.Sub.Subject {
 		return fmt.Errorf("%w: a consumer delivered it from %.80q", ErrMalformed, msg.Subject)
+	}
+	if name := msg.Header.Get(referenceHeader); name != "" && !(Object{Name: name}).IsMessage() {
+		return fmt.Errorf("%w: object %.80q holds no orders", ErrMalformed, name)
 	}
 	if err := checkFirstHand(msg.Header); err != nil {
 		return err

@@ -40,4 +40,5 @@ func TestLargeOrdersHoldUpNoPingAndNoOtherWorker(t *testing.T) {
 	setRoom(t, b, b.Names.ObjectBucket(), -1)
 	expect("a serial 1 items 1")
 	expect("a serial 2 items 1")
+	same(t, "messages left in the bucket", streamOf(t, b, b.Names.ObjectBucket()).CachedInfo().State.Msgs, 0)
 }

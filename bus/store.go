@@ -274,3 +274,15 @@ func (s *Store) Remove(ctx context.Context, objects []Object) error {
 	}
 	return err
 }
+
+func (s *Store) removeNamed(ctx context.Context, name string) error {
+	store, err := s.open(ctx)
+	if err != nil {
+		return err
+	}
+	info, err := store.GetInfo(ctx, name)
+	if err != nil {
+		return err
+	}
+	return s.Remove(ctx, []Object{{Name: name, chunks: s.chunkSubject(info.NUID)}})
+}
