@@ -320,6 +320,23 @@ func TestErrorsNameTheirStep(t *testing.T) {
 	d.refuse(t, "\n- range: 1\n- sql: SELECT 1", "nothing reads")
 }
 
+func TestCommonMistakesGetHints(t *testing.T) {
+	d := newDriver(t)
+	for steps, hint := range map[string]string{
+		"sql: FROM range-1":                                   `"range-1"`,
+		"{aggregate: count(*), by: ROLLUP (n)}":               "`sql`",
+		"{aggregate: count(*), by: n}\n- sort: count(*) DESC": "name it with AS",
+		"{write: $data/one.csv, partitions: 2}":               "folder",
+		"{write: $data/parts, cache: true}":                   "always runs",
+		"{run: 'true', each: row, partitions: 2}":             "max_per_worker",
+	} {
+		d.refuse(t, "\n- range: 2\n- "+steps, hint)
+	}
+	if _, err := d.run("\n- range: 2\n- select: 1 // n"); err == nil || !strings.Contains(err.Error(), "TRY") || strings.Contains(err.Error(), "SET") {
+		t.Errorf("got %v, want advice that a job can follow", err)
+	}
+}
+
 func TestLongChain(t *testing.T) {
 	d := newDriver(t)
 	d.expect(t, "\n- range: 2"+strings.Repeat("\n- select: n + 1 AS n\n- filter: n > 0", 300), `{"n":300} {"n":301}`)
@@ -340,6 +357,13 @@ func TestSortKeys(t *testing.T) {
 		d.expect(t, rows+"- {sort: '"+keys+"', partitions: 2}\n- aggregate: string_agg(b) AS s", `{"s":"`+want+`"}`)
 	}
 	d.expect(t, rows+"- {sort: random(), partitions: 3}\n- aggregate: sum(b) AS s", `{"s":91}`)
+	const bits = "\n- {range: 24, partitions: 3}\n- select: n, ['01', '1', '001', '100000000', '0', '00'][n % 6 + 1] AS k\n"
+	for _, typeName := range []string{"BIT", "BLOB", "BIGNUM"} {
+		sorted := bits + "- {sort: 'k::" + typeName + " DESC, n', partitions: %s}\n- aggregate: string_agg(n)"
+		d.expect(t, strings.Replace(sorted, "%s", "7", 1), d.rows(t, strings.Replace(sorted, "%s", "1", 1)))
+	}
+	d.refuse(t, rows+"- sort: b\n- select: to_json(input), (SELECT 1)", "whole row")
+	d.refuse(t, rows+"- sort: b\n- filter: COLUMNS(*) > (SELECT 1)", "whole row")
 	d.refuse(t, rows+"- sort: 3", "no column number 3")
 	d.refuse(t, rows+`- sort: "'a'"`, "single quotes")
 }

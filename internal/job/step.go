@@ -187,6 +187,9 @@ func (p *parser) checkCombination(d *draft) {
 		if op.Output == Text && len(op.Columns) > 1 {
 			refuse("columns", "names several, but text output has one", "set `output` to csv, tsv, jsonl or parquet")
 		}
+		if op.EachRow {
+			refuse("partitions", "does not go with `each: row`, which has a task for each row", "`max_per_worker` limits how many run at once")
+		}
 		for _, name := range []string{"by", "input", "each"} {
 			if d.Input == nil {
 				refuse(name, "needs an input, and this command has none", "")
@@ -199,6 +202,10 @@ func (p *parser) checkCombination(d *draft) {
 			refuse("by", "does not go with a cross join", "")
 		} else if op.How != "" && !has("by") {
 			refuse("join", "needs `by`", "name the columns to match, or add `how: cross`")
+		}
+	case *Write:
+		if d.Cache {
+			refuse("cache", "does not go with `write`, which always runs", "cache the step that it reads")
 		}
 	case *Coalesce:
 		if d.Partitions != op.N {

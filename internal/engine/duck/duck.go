@@ -24,6 +24,8 @@ type Column = dag.Column
 type DB struct {
 	*sql.Conn
 	pool *sql.DB
+	// asked holds the statements that Ask has prepared. They end with the pool.
+	asked map[string]*sql.Stmt
 }
 
 // Open starts a database that uses at most memory bytes and spills into spill.
@@ -46,7 +48,7 @@ func Open(ctx context.Context, memory int64, spill string) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open DuckDB: %w", err), pool.Close())
 	}
-	db := &DB{Conn: conn, pool: pool}
+	db := &DB{Conn: conn, pool: pool, asked: map[string]*sql.Stmt{}}
 	if _, err := db.ExecContext(ctx, "SET TimeZone = 'UTC'"); err != nil {
 		return nil, errors.Join(fmt.Errorf("open DuckDB: %w", err), db.Close())
 	}
@@ -55,6 +57,20 @@ func Open(ctx context.Context, memory int64, spill string) (*DB, error) {
 
 // Close frees the database.
 func (db *DB) Close() error { return errors.Join(db.Conn.Close(), db.pool.Close()) }
+
+// Ask gives the one value of a query with one parameter. The query stays
+// prepared, so it should be one of a fixed few.
+func (db *DB) Ask(ctx context.Context, query, argument string) (answer string, err error) {
+	statement := db.asked[query]
+	if statement == nil {
+		if statement, err = db.PrepareContext(ctx, query); err != nil {
+			return "", err
+		}
+		db.asked[query] = statement
+	}
+	err = statement.QueryRowContext(ctx, argument).Scan(&answer)
+	return answer, err
+}
 
 // Describe gives the columns of a query without running it.
 func (db *DB) Describe(ctx context.Context, query string) (columns []Column, err error) {
@@ -86,6 +102,8 @@ func Cause(err error) string {
 	message, _, _ := strings.Cut(err.Error(), "\n\nLINE ")
 	if cause, ok := errors.AsType[*duckdb.Error](err); ok {
 		message, _, _ = strings.Cut(message, "\n\tCandidate functions:")
+		// Jobs cannot change settings.
+		message, _, _ = strings.Cut(message, ", or SET ")
 		message = strings.ReplaceAll(message, "\n", " ")
 		if kind, _, ok := strings.Cut(cause.Msg, " Error: "); ok {
 			message = strings.Replace(message, kind+" Error: ", "", 1)

@@ -72,6 +72,10 @@ func checkKey(s *step, e *sqltree.Expr) error {
 	_, sorts := s.Op.(*job.Sort)
 	_, notNumber := strconv.Atoi(e.SQL)
 	switch {
+	case e.Aggregate && sorts:
+		return fmt.Errorf("cannot sort by %s: compute it in an `aggregate` step, name it with AS, and sort by that name", e.SQL)
+	case e.Subtotals():
+		return fmt.Errorf("the key %s asks for subtotals: use a `sql` step with GROUP BY", e.SQL)
 	case e.Expands():
 		return fmt.Errorf("the key %s stands for several columns: list them", e.SQL)
 	case e.Unnest && !aggregates:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/internal/engine/block"
 	"github.com/sluice/sluice/internal/engine/duck"
@@ -33,7 +34,7 @@ func (r *round) analyseQuery(ctx context.Context, s *step, op *job.Query) (_ ope
 		return in.columns, nil
 	})
 	if err != nil {
-		return nil, err
+		return nil, r.suggestQuotes(s, op, err)
 	}
 	if q.Collated {
 		return nil, errCollated
@@ -63,6 +64,19 @@ func (r *round) analyseQuery(ctx context.Context, s *step, op *job.Query) (_ ope
 		return q, err
 	}
 	return q, q.checkKeyed(ctx, r)
+}
+
+// suggestQuotes adds a hint to a syntax error that a step's id may have caused.
+func (r *round) suggestQuotes(s *step, op *job.Query, err error) error {
+	if !strings.Contains(err.Error(), `syntax error at or near "-"`) {
+		return err
+	}
+	for _, above := range r.steps {
+		if strings.Contains(above.ID, "-") && strings.Contains(op.Query.Text, " "+above.ID) {
+			return s.Errorf(op.Query.Pos, "%s", err).WithHint("an id with a hyphen needs double quotes: " + duck.Ident(above.ID))
+		}
+	}
+	return err
 }
 
 // table finds the step that a name in FROM stands for.

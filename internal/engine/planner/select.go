@@ -134,6 +134,9 @@ func (sel *selecting) lower(r *round, s *step, inputs []*relation) (*relation, e
 		added = ", " + block.List(missing, func(c duck.Column) string { return block.Cast("NULL", c.Type) })
 	}
 	if sel.Subquery && in.ordered {
+		if slices.ContainsFunc(sel.live, func(e *sqltree.Expr) bool { return e.PacksRow(s.input()) }) {
+			return nil, errNumbered
+		}
 		position := duck.Ident(block.Reserved + "position")
 		list, added, order = list+", "+rowNumber+" AS "+position, added+numbering, " ORDER BY "+position
 	}
@@ -166,6 +169,8 @@ func (sel *selecting) excepted(s *step, in *relation) []duck.Column {
 var (
 	rowNumber = duck.Ident(block.Reserved + "number")
 	numbering = ", row_number() OVER () AS " + rowNumber
+	// errNumbered refuses SQL that would take the number for a column of the row.
+	errNumbered = errors.New("after a sort, one step cannot use both a subquery and the whole row: give each its own step")
 )
 
 // through gives the hashing of rows whose columns each copy the one that source
@@ -223,6 +228,9 @@ func (f *filtering) lower(r *round, s *step, inputs []*relation) (*relation, err
 	in, kept := f.fenced(s, r.resize(s, inputs[0])), s.kept()
 	before, after := "SELECT "+block.List(kept, nil)+" FROM ", asInput+" WHERE "+f.test.SQL
 	if f.test.Subquery && in.ordered {
+		if f.test.Expands() || f.test.PacksRow(s.input()) {
+			return nil, errNumbered
+		}
 		before, after = before+"(SELECT *"+numbering+" FROM ", ")"+after+" ORDER BY "+rowNumber
 	}
 	rel := perRow(s, kept, before, in, after)

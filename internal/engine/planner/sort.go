@@ -30,7 +30,7 @@ type sorting struct {
 const maxTop = 100_000
 
 // unlikeTheirKeys lists the types whose sort keys do not order as they do.
-var unlikeTheirKeys = []string{"INTERVAL", "TIME WITH TIME ZONE", "VARIANT", "UNION"}
+var unlikeTheirKeys = []string{"INTERVAL", "BIT", "TIME WITH TIME ZONE", "VARIANT", "UNION"}
 
 func (r *round) analyseSort(ctx context.Context, s *step, op *job.Sort) (_ operator, err error) {
 	defer func() { err = s.blame(op.Keys.Pos, err) }()

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -17,7 +18,10 @@ type writing struct{}
 func (r *round) analyseWrite(s *step, _ *job.Write) (operator, error) {
 	s.columns = write.Columns
 	// A destination is refused before any work, unless an earlier step may change it.
-	_, err := r.target(s.Step, s.input(), !s.late)
+	target, err := r.target(s.Step, s.input(), !s.late)
+	if err == nil && target.Single && s.Partitions > 1 {
+		return nil, errors.New("`partitions` asks for several files, and the path names one: write to a folder")
+	}
 	return writing{}, err
 }
 

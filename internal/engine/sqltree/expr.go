@@ -156,6 +156,10 @@ func (e *Expr) PacksRow(columns []duck.Column) bool {
 	})
 }
 
+// Subtotals reports whether the expression is ROLLUP(…) or CUBE(…), which
+// parse as calls outside of GROUP BY.
+func (e *Expr) Subtotals() bool { return e.node.function() == "rollup" || e.node.function() == "cube" }
+
 // Plain reports whether the expression only compares columns and constants, and
 // so fails on no row.
 func (e *Expr) Plain() bool {

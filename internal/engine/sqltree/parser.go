@@ -60,10 +60,7 @@ func (p *Parser) remember(ctx context.Context, topic, text string, ask func(*duc
 }
 
 func (p *Parser) scalar(ctx context.Context, query, argument string) (string, error) {
-	return p.remember(ctx, query, argument, func(db *duck.DB) (answer string, err error) {
-		err = db.QueryRowContext(ctx, query, argument).Scan(&answer)
-		return answer, err
-	})
+	return p.remember(ctx, query, argument, func(db *duck.DB) (string, error) { return db.Ask(ctx, query, argument) })
 }
 
 // Describe gives the columns of a query that reads no file.
