@@ -304,6 +304,12 @@ func TestARangeThatAgesOutIsAnError(t *testing.T) {
 	_, err = sequences(t, s, r)
 	fails(t, err, dag.Fatal, "aged out")
 
+	for subject, possible := range map[string]bool{"s": false, "t.>": false, "*.y.z": true, "s.*": true} {
+		if _, err := s.Select(ctx, Selection{Stream: "S", Subject: subject, Since: time.Now()}); (err == nil) != possible {
+			t.Errorf("%s: %v", subject, err)
+		}
+	}
+
 	must(t, s.Own.JS.DeleteStream(ctx, "S"))
 	_, err = sequences(t, s, r)
 	fails(t, err, dag.Fatal, `there is no stream "S"`)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"math/bits"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/bus"
@@ -87,10 +89,24 @@ func (l *log) tighten(ctx context.Context, r *Range) error {
 		}
 	}
 	latest, err := l.last(ctx, r.Subject)
-	if latest != nil {
+	switch subjects := l.config.Subjects; {
+	case latest != nil:
 		r.Latest = latest.Seq
+	case err == nil && len(subjects) > 0 && l.config.Sources == nil && l.config.SubjectTransform == nil &&
+		!slices.ContainsFunc(subjects, func(subject string) bool { return overlap(subject, r.Subject) }):
+		return dag.Fatalf("%s can hold no message on %s: its subjects are %s", l.at, r.Subject, strings.Join(subjects, ", "))
 	}
 	return err
+}
+
+// overlap reports whether some subject matches both patterns.
+func overlap(a, b string) bool {
+	x, restOfA, moreOfA := strings.Cut(a, ".")
+	y, restOfB, moreOfB := strings.Cut(b, ".")
+	if x == ">" || y == ">" {
+		return true
+	}
+	return (x == y || x == "*" || y == "*") && moreOfA == moreOfB && (!moreOfA || overlap(restOfA, restOfB))
 }
 
 func (s *Stores) readable(ctx context.Context, r Range) (*log, error) {

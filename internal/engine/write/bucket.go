@@ -1,6 +1,7 @@
 package write
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -135,7 +136,8 @@ func (b *inBucket) Stage(ctx context.Context, db *duck.DB, query string, attempt
 		return b.bucket.Put(ctx, folder+part.path+stagedSuffix, content, part.Size())
 	})
 	// An attempt that ends after the commit has nobody to clear up after it.
-	if records, _ := b.records(ctx); err != nil || ctx.Err() != nil || b.rowIn(records) != nil {
+	records, _ := b.records(ctx)
+	if err = cmp.Or(err, context.Cause(ctx)); err != nil || b.rowIn(records) != nil {
 		tidy(ctx, func(ctx context.Context) error { return b.bucket.Clear(ctx, folder) })
 	}
 	return staged, err

@@ -104,7 +104,8 @@ func (s *onSubject) Stage(ctx context.Context, db *duck.DB, query string, attemp
 		}
 		return outbox.Put(ctx, key, content, part.Size())
 	})
-	if done, _ := s.done(ctx, outbox); err != nil || ctx.Err() != nil || done != nil {
+	done, _ := s.done(ctx, outbox)
+	if err = cmp.Or(err, context.Cause(ctx)); err != nil || done != nil {
 		tidy(ctx, func(ctx context.Context) error { return outbox.Clear(ctx, key) })
 	}
 	return staged, err
@@ -114,7 +115,7 @@ func (s *onSubject) Stage(ctx context.Context, db *duck.DB, query string, attemp
 func (s *onSubject) checkSizes(rows io.Reader, limit int) error {
 	lines := bufio.NewScanner(rows)
 	lines.Buffer(make([]byte, min(64<<10, max(limit, 1))), limit)
-	for lines.Scan() { //nolint:revive // Scanning is the check.
+	for lines.Scan() {
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return fatalf("%s: a row is too large for a message, which holds %d bytes here", s.Path, limit)
