@@ -21,7 +21,7 @@ func tpch(number int) *workload {
 			return client.Job{}, fmt.Errorf("run peers/tpch.py first: %w", err)
 		}
 		var tables []string
-		for _, table := range strings.Fields("customer lineitem nation orders part partsupp region supplier") {
+		for table := range strings.FieldsSeq("customer lineitem nation orders part partsupp region supplier") {
 			tables = append(tables, fmt.Sprintf("%s AS NOT MATERIALIZED (FROM '{data}/tpch/sf1/%[1]s.parquet')", table))
 		}
 		w.answer = "WITH " + strings.Join(tables, ", ") + " " + strings.TrimRight(string(query), "; \n")
