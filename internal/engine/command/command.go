@@ -49,7 +49,7 @@ func Plan(op *job.Run, params map[string]job.Param, columns []dag.Column) (Comma
 	}
 	for _, name := range slices.Sorted(maps.Keys(op.Env)) {
 		if !isVariableName(name) {
-			return Command{}, fatalf("env: %q cannot name an environment variable", name)
+			return Command{}, dag.Fatalf("env: %q cannot name an environment variable", name)
 		}
 		c.Env = append(c.Env, name+"="+op.Env[name])
 	}
@@ -62,7 +62,7 @@ func Plan(op *job.Run, params map[string]job.Param, columns []dag.Column) (Comma
 			return Command{}, err
 		}
 		if _, taken := op.Env[column.Name]; taken {
-			return Command{}, fatalf("both a column and env set the variable %q: rename one", column.Name)
+			return Command{}, dag.Fatalf("both a column and env set the variable %q: rename one", column.Name)
 		}
 		c.RowColumns = append(c.RowColumns, column.Name)
 	}
@@ -93,8 +93,4 @@ func shorten(text string) string {
 		return short + "…"
 	}
 	return text
-}
-
-func fatalf(format string, args ...any) error {
-	return &dag.Failure{Kind: dag.Fatal, Message: fmt.Sprintf(format, args...)}
 }

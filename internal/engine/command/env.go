@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/sluice/sluice/dag"
 )
 
 // maxVariable is Linux's limit on NAME=value, less its closing zero.
@@ -43,9 +45,9 @@ func isVariableName(name string) bool { return name != "" && !strings.ContainsAn
 func checkDataName(what, name string) error {
 	switch {
 	case !isVariableName(name):
-		return fatalf("the %s %q cannot name an environment variable: rename it", what, name)
+		return dag.Fatalf("the %s %q cannot name an environment variable: rename it", what, name)
 	case slices.Contains(steeringNames, name) || hasPrefix(name, steeringPrefixes) || hasPrefix(name, privatePrefixes):
-		return fatalf("the %s %q would replace an environment variable that controls the command: rename it", what, name)
+		return dag.Fatalf("the %s %q would replace an environment variable that controls the command: rename it", what, name)
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func (s Signature) Select(columns []dag.Column) (string, error) {
 	for i, want := range s.Input {
 		at := slices.IndexFunc(columns, func(c dag.Column) bool { return strings.EqualFold(c.Name, want.Name) })
 		if at < 0 {
-			return "", fatalf("function %q needs the column %q, but its input has %s", s.Name, want.Name, names(columns))
+			return "", dag.Fatalf("function %q needs the column %q, but its input has %s", s.Name, want.Name, names(columns))
 		}
 		cast, err := s.cast(columns[at], want.Type)
 		if err != nil {
@@ -54,7 +54,7 @@ func (s Signature) cast(have dag.Column, want string) (string, error) {
 		complaint := duck.String(fmt.Sprintf("function %q takes %q as a whole number, but it holds ", s.Name, have.Name))
 		return fmt.Sprintf("CASE WHEN %[1]s <> trunc(%[1]s) THEN error(%[2]s || %[1]s) ELSE %[3]s END", column, complaint, cast), nil
 	}
-	return "", fatalf("function %q takes %q as %s, but it is %s: cast it in a select, or change the field's type",
+	return "", dag.Fatalf("function %q takes %q as %s, but it is %s: cast it in a select, or change the field's type",
 		s.Name, have.Name, want, have.Type)
 }
 

@@ -85,7 +85,7 @@ func (s *Set) Partitions(ctx context.Context, call Call) ([]Partition, error) {
 	case err != nil:
 		return nil, r.failure(err)
 	case len(partitions) > dag.MaxPartitions:
-		return nil, fatalf("source %q has %d partitions, and the limit is %d", r.Name, len(partitions), dag.MaxPartitions)
+		return nil, dag.Fatalf("source %q has %d partitions, and the limit is %d", r.Name, len(partitions), dag.MaxPartitions)
 	}
 	return partitions, nil
 }

@@ -75,11 +75,11 @@ func Find(catalogs [][]byte, kind Kind, name string) (Signature, error) {
 	}
 	switch {
 	case len(others) == 0:
-		return Signature{}, fatalf("no worker has the %s %q: build a worker that registers it", kind, name)
+		return Signature{}, dag.Fatalf("no worker has the %s %q: build a worker that registers it", kind, name)
 	case len(found) == 0:
-		return Signature{}, fatalf("no worker has the %s %q; they have %s", kind, name, strings.Join(slices.Sorted(maps.Keys(others)), ", "))
+		return Signature{}, dag.Fatalf("no worker has the %s %q; they have %s", kind, name, strings.Join(slices.Sorted(maps.Keys(others)), ", "))
 	case slices.ContainsFunc(found, func(s Signature) bool { return s.Digest != found[0].Digest }):
-		return Signature{}, fatalf("the workers differ in the version, arguments or columns of the %s %q: stop the outdated ones", kind, name)
+		return Signature{}, dag.Fatalf("the workers differ in the version, arguments or columns of the %s %q: stop the outdated ones", kind, name)
 	}
 	return found[0], nil
 }
@@ -91,7 +91,7 @@ func (s Signature) Need() string { return string(s.Kind) + " " + s.Name }
 func (s Signature) Call(args []byte) (Call, error) {
 	values, err := udf.SplitArgs(args, s.Args)
 	if err != nil {
-		return Call{}, fatalf("%s %q: %v", s.Kind, s.Name, err)
+		return Call{}, dag.Fatalf("%s %q: %v", s.Kind, s.Name, err)
 	}
 	if len(values) == 0 {
 		args = nil
@@ -142,8 +142,4 @@ func sqlType(t *udf.Type) string {
 		members[i] = duck.Ident(f.Name) + " " + sqlType(f.Type)
 	}
 	return "STRUCT(" + strings.Join(members, ", ") + ")"
-}
-
-func fatalf(format string, args ...any) error {
-	return &dag.Failure{Kind: dag.Fatal, Message: fmt.Sprintf(format, args...)}
 }

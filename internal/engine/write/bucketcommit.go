@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/remote"
 )
 
@@ -94,7 +95,7 @@ func (c *bucketCommit) staged(ctx context.Context) (map[string]remote.Object, er
 		}
 	}
 	if int64(len(parts)) != count || size != 0 {
-		return nil, fatalf("cannot commit %s: objects that its tasks wrote are not there: they were removed, or the workers do not reach the same store", c.Path)
+		return nil, dag.Fatalf("cannot commit %s: objects that its tasks wrote are not there: they were removed, or the workers do not reach the same store", c.Path)
 	}
 	return parts, nil
 }
@@ -243,7 +244,7 @@ func (c *bucketCommit) settle(ctx context.Context) error {
 	}
 	var j journal
 	if json.Unmarshal(text, &j) != nil || j.Write == "" || slices.ContainsFunc(j.Doomed, func(key string) bool { return !strings.HasPrefix(key, c.root) }) {
-		return fatalf("cannot commit %s: its %s is damaged: check the folder, and remove that", c.Path, remote.Unfinished)
+		return dag.Fatalf("cannot commit %s: its %s is damaged: check the folder, and remove that", c.Path, remote.Unfinished)
 	}
 	if !j.Copied {
 		files, err := c.files(ctx)

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/confine"
 	"github.com/sluice/sluice/internal/job"
 )
@@ -50,7 +51,7 @@ func (t *Target) checkParent(folder string) error {
 		return t.checkParent(filepath.Dir(folder))
 	}
 	if err != nil {
-		return fatalf("cannot write %s: %s: %v", t.Path, folder, err)
+		return dag.Fatalf("cannot write %s: %s: %v", t.Path, folder, err)
 	}
 	return nil
 }
@@ -64,15 +65,15 @@ func (t *Target) inspect(destination string) ([]file, error) {
 	case err != nil:
 		return nil, err
 	case t.Single && info.IsDir():
-		return nil, fatalf("cannot write the file %s: it is a folder (end the path with / to write a folder)", t.Path)
+		return nil, dag.Fatalf("cannot write the file %s: it is a folder (end the path with / to write a folder)", t.Path)
 	case t.Single && !info.Mode().IsRegular():
-		return nil, fatalf("cannot write %s: it is not an ordinary file", t.Path)
+		return nil, dag.Fatalf("cannot write %s: it is not an ordinary file", t.Path)
 	case t.Single && t.Mode != job.Overwrite:
 		return nil, t.exists()
 	case t.Single:
 		return []file{{info, "."}}, nil
 	case !info.IsDir():
-		return nil, fatalf("cannot write the folder %s: it is a file (to write one file, give it an extension such as .csv)", t.Path)
+		return nil, dag.Fatalf("cannot write the folder %s: it is a file (to write one file, give it an extension such as .csv)", t.Path)
 	}
 	files, err := listFiles(destination)
 	if err != nil {
@@ -96,9 +97,9 @@ func (t *Target) admit(files []file) error {
 
 func (t *Target) exists() error {
 	if t.Single {
-		return fatalf("%s already exists: set mode: overwrite to replace it", t.Path)
+		return dag.Fatalf("%s already exists: set mode: overwrite to replace it", t.Path)
 	}
-	return fatalf("%s already exists: set mode: overwrite to replace it, or mode: append to add to it", t.Path)
+	return dag.Fatalf("%s already exists: set mode: overwrite to replace it, or mode: append to add to it", t.Path)
 }
 
 // checkDisposable refuses to delete files, listed from folder of the
@@ -108,7 +109,7 @@ func (t *Target) checkDisposable(files []file, folder string) error {
 		format, _ := kindOf(f.Name())
 		ours := isMarker(f.Name()) || format == t.Encoding.Format && !isHidden(f.Name())
 		if !ours || !f.Mode().IsRegular() || slices.Contains(keysOf(f.folder()), "") {
-			return fatalf("will not overwrite %s: it holds %s, which is not part of a %s output",
+			return dag.Fatalf("will not overwrite %s: it holds %s, which is not part of a %s output",
 				t.Path, filepath.Join(folder, f.path), t.Encoding.Format)
 		}
 	}
@@ -124,12 +125,12 @@ func (t *Target) checkLayout(files []file) error {
 		switch {
 		case format == "" || slices.ContainsFunc(strings.Split(f.path, "/"), isHidden):
 		case t.Mode == job.Append && strings.Contains(f.Name(), t.Lineage) && !t.owns(f.Name()):
-			return fatalf("an earlier run of this job has appended to %s, perhaps not all its rows: remove the files named *%s* and retry",
+			return dag.Fatalf("an earlier run of this job has appended to %s, perhaps not all its rows: remove the files named *%s* and retry",
 				t.Path, t.Lineage)
 		case format != t.Encoding.Format:
-			return fatalf("cannot add %s files to %s: it holds %s", t.Encoding.Format, t.Path, f.path)
+			return dag.Fatalf("cannot add %s files to %s: it holds %s", t.Encoding.Format, t.Path, f.path)
 		case !slices.Equal(keys, t.PartitionBy):
-			return fatalf("cannot add to %s: it holds %s, but this step partitions by %s",
+			return dag.Fatalf("cannot add to %s: it holds %s, but this step partitions by %s",
 				t.Path, f.path, cmp.Or(strings.Join(t.PartitionBy, ", "), "nothing"))
 		}
 	}

@@ -182,7 +182,7 @@ func (c *commit) isPublished(r receipt) (bool, error) {
 }
 
 func (c *commit) unshared() error {
-	return fatalf("cannot commit %s: files that its tasks wrote are not there, so the workers do not share this destination: "+
+	return dag.Fatalf("cannot commit %s: files that its tasks wrote are not there, so the workers do not share this destination: "+
 		"use a path that is the same folder for every worker", c.Path)
 }
 

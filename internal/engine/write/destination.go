@@ -126,7 +126,7 @@ func (t *Target) readReceipts(payloads [][]byte) (w winners, err error) {
 		}
 		var r receipt
 		if err := json.Unmarshal(payload, &r); err != nil || !filepath.IsLocal(r.Attempt) || !filepath.IsLocal(r.First) {
-			return w, fatalf("cannot commit %s: a task's report of its files is damaged", t.Path)
+			return w, dag.Fatalf("cannot commit %s: a task's report of its files is damaged", t.Path)
 		}
 		if r.Written.After(w.stamp) {
 			w.stamp = r.Written
@@ -135,9 +135,9 @@ func (t *Target) readReceipts(payloads [][]byte) (w winners, err error) {
 	}
 	switch {
 	case len(w.receipts) == 0:
-		return w, fatalf("nothing was written to %s, as none of its tasks succeeded", t.Path)
+		return w, dag.Fatalf("nothing was written to %s, as none of its tasks succeeded", t.Path)
 	case t.Single && len(w.receipts) > 1:
-		return w, fatalf("cannot commit %d partitions to the single file %s", len(w.receipts), t.Path)
+		return w, dag.Fatalf("cannot commit %d partitions to the single file %s", len(w.receipts), t.Path)
 	case w.rows == 0:
 		w.receipts = w.receipts[:1]
 	default:

@@ -22,7 +22,7 @@ type Encoding struct {
 // NewEncoding refuses columns that the format cannot hold.
 func NewEncoding(format job.Format, columns []dag.Column) (Encoding, error) {
 	if format == job.Text && len(columns) != 1 {
-		return Encoding{}, fatalf("text takes one column, not %d: select one, or use tsv, csv or jsonl", len(columns))
+		return Encoding{}, dag.Fatalf("text takes one column, not %d: select one, or use tsv, csv or jsonl", len(columns))
 	}
 	list := make([]string, len(columns))
 	for i, c := range columns {
@@ -44,7 +44,7 @@ func encodeColumn(format job.Format, c dag.Column) (string, error) {
 	case job.CSV, job.TSV, job.JSON, job.JSONL:
 		return duck.Ident(c.Name), nil
 	default:
-		return "", fatalf("rows cannot be written as %s", format)
+		return "", dag.Fatalf("rows cannot be written as %s", format)
 	}
 }
 
@@ -62,7 +62,7 @@ func parquetColumn(c dag.Column) (string, error) {
 	t := sqltype.Parse(c.Type)
 	for name, loss := range parquetLosses {
 		if _, ok := t.Find(name); ok {
-			return "", fatalf("column %q holds the type %s, and Parquet %s", c.Name, name, loss)
+			return "", dag.Fatalf("column %q holds the type %s, and Parquet %s", c.Name, name, loss)
 		}
 	}
 	via := func(wide string, names ...string) string {

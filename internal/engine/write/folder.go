@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/job"
 )
 
@@ -126,7 +127,7 @@ func (c *commit) publishParts(out string, parts []file) error {
 
 func (c *commit) explainRename(err error) error {
 	if errors.Is(err, unix.EBUSY) || errors.Is(err, unix.EXDEV) {
-		return fatalf("cannot commit %s: it is a mount point, or holds one: write to a folder inside that (%v)", c.Path, err)
+		return dag.Fatalf("cannot commit %s: it is a mount point, or holds one: write to a folder inside that (%v)", c.Path, err)
 	}
 	return err
 }
@@ -177,7 +178,7 @@ func (c *commit) filesIn(ours map[string][]file, old []file) (map[string][]file,
 	inside := map[string][]file{}
 	for _, f := range old {
 		if above[f.path] {
-			return nil, fatalf("cannot add to %s: %s is a file or a link, not a folder", c.Path, f.path)
+			return nil, dag.Fatalf("cannot add to %s: %s is a file or a link, not a folder", c.Path, f.path)
 		}
 		names := strings.SplitAfterN(f.path, "/", len(c.PartitionBy)+1)
 		rest := names[len(names)-1]
@@ -218,7 +219,7 @@ func (c *commit) replace(out, folder string, old []file) error {
 			continue
 		}
 		if f.folder() != "." {
-			return fatalf("will not overwrite %s: a newer job has written %s since", c.Path, f.path)
+			return dag.Fatalf("will not overwrite %s: a newer job has written %s since", c.Path, f.path)
 		}
 		if err := ignore(os.Link(filepath.Join(theirs, f.path), filepath.Join(ours, f.path)), fs.ErrExist); err != nil {
 			return err

@@ -118,7 +118,7 @@ func (s *onSubject) checkSizes(rows io.Reader, limit int) error {
 	for lines.Scan() {
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fatalf("%s: a row is too large for a message, which holds %d bytes here", s.Path, limit)
+		return dag.Fatalf("%s: a row is too large for a message, which holds %d bytes here", s.Path, limit)
 	}
 	return lines.Err()
 }
@@ -227,7 +227,7 @@ func (d *delivery) publish(ctx context.Context) error {
 }
 
 func (d *delivery) expired() error {
-	return fatalf("%s: rows that waited to be published have expired or were removed", d.Path)
+	return dag.Fatalf("%s: rows that waited to be published have expired or were removed", d.Path)
 }
 
 func (d *delivery) publishPart(ctx context.Context, r receipt) error {
@@ -299,7 +299,7 @@ func (d *delivery) explain(ctx context.Context, cause error) error {
 		stored, err = publisher.Stored(ctx, d.idPrefix(), d.Mark)
 	}
 	if published := d.Sent + int64(len(stored)); published > 0 || err != nil {
-		return fatalf("%v; %d of %d rows are published, and `sluice retry` goes on with the rest", cause, published, d.Rows)
+		return dag.Fatalf("%v; %d of %d rows are published, and `sluice retry` goes on with the rest", cause, published, d.Rows)
 	}
 	if d.outbox.Remove(ctx, remote.Object{Key: d.progressKey()}) == nil {
 		tidy(ctx, d.forget)

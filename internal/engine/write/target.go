@@ -94,11 +94,11 @@ func Plan(step *job.Step, columns []dag.Column, of job.Submission) (*Target, err
 	}
 	switch {
 	case compression != "" && (!t.Single || format == job.Parquet):
-		return nil, fatalf("cannot write %s: .gz and .zst must follow .csv, .tsv, .jsonl, .json or .txt", op.Path)
+		return nil, dag.Fatalf("cannot write %s: .gz and .zst must follow .csv, .tsv, .jsonl, .json or .txt", op.Path)
 	case t.Single && op.Mode == job.Append:
-		return nil, fatalf("cannot append to the single file %s: append to a folder", op.Path)
+		return nil, dag.Fatalf("cannot append to the single file %s: append to a folder", op.Path)
 	case t.Single && len(op.PartitionBy) > 0:
-		return nil, fatalf("partition_by needs a folder, and %s names a file: drop its extension, or end it with /", op.Path)
+		return nil, dag.Fatalf("partition_by needs a folder, and %s names a file: drop its extension, or end it with /", op.Path)
 	}
 	if err := t.partitionBy(op.PartitionBy); err != nil {
 		return nil, err
@@ -123,15 +123,15 @@ func fileName(op *job.Write) (string, error) {
 	case !ok:
 		return op.Path, nil
 	case at.InBucket() && at.Key != "" && (!fs.ValidPath(key) || key == "."):
-		return "", fatalf("cannot write to %s: no part of a key may be empty, . or ..", op.Path)
+		return "", dag.Fatalf("cannot write to %s: no part of a key may be empty, . or ..", op.Path)
 	case at.InBucket():
 		return at.Key, nil
 	case at.Scheme == remote.Stream:
-		return "", fatalf("cannot write to %s: write to one of its subjects, with nats://SUBJECT", op.Path)
+		return "", dag.Fatalf("cannot write to %s: write to one of its subjects, with nats://SUBJECT", op.Path)
 	case at.Scheme != remote.Subject:
-		return "", fatalf("cannot write to %s: %s:// is not supported; use a local path, s3://, object:// or nats://", op.Path, at.Scheme)
+		return "", dag.Fatalf("cannot write to %s: %s:// is not supported; use a local path, s3://, object:// or nats://", op.Path, at.Scheme)
 	case op.Format != "" && op.Format != job.JSON && op.Format != job.JSONL, len(op.PartitionBy) > 0, op.Mode == job.Overwrite:
-		return "", fatalf("%s takes a JSON message for each row: remove `format`, `partition_by` and `mode`", op.Path)
+		return "", dag.Fatalf("%s takes a JSON message for each row: remove `format`, `partition_by` and `mode`", op.Path)
 	}
 	return "", nil
 }
@@ -140,21 +140,21 @@ func (t *Target) partitionBy(keys []string) error {
 	for _, key := range keys {
 		at := slices.IndexFunc(t.Columns, func(c dag.Column) bool { return strings.EqualFold(c.Name, key) })
 		if at < 0 {
-			return fatalf("partition_by: there is no column %q", key)
+			return dag.Fatalf("partition_by: there is no column %q", key)
 		}
 		switch c := t.Columns[at]; {
 		case slices.Contains(t.PartitionBy, c.Name):
-			return fatalf("partition_by: %q is given twice", key)
+			return dag.Fatalf("partition_by: %q is given twice", key)
 		case isHidden(c.Name):
-			return fatalf("partition_by: readers would skip folders that start with %q: rename the column", key)
+			return dag.Fatalf("partition_by: readers would skip folders that start with %q: rename the column", key)
 		case len(sqltype.Parse(c.Type).Members) > 0:
-			return fatalf("partition_by: %q is %s, which cannot name a folder", key, c.Type)
+			return dag.Fatalf("partition_by: %q is %s, which cannot name a folder", key, c.Type)
 		default:
 			t.PartitionBy = append(t.PartitionBy, c.Name)
 		}
 	}
 	if len(keys) > 0 && len(keys) == len(t.Columns) {
-		return fatalf("partition_by leaves no column for the files")
+		return dag.Fatalf("partition_by leaves no column for the files")
 	}
 	return nil
 }
@@ -180,15 +180,11 @@ type site struct {
 func (t *Target) locate(paths confine.Paths) (site, error) {
 	destination, err := paths.Resolve(t.Path)
 	if err != nil {
-		return site{}, fatalf("cannot write: %v", err)
+		return site{}, dag.Fatalf("cannot write: %v", err)
 	}
 	staging := filepath.Join(filepath.Dir(destination), ".sluice-"+t.ID)
 	if err := paths.Check(staging, staging); err != nil {
-		return site{}, fatalf("cannot write %s: output is prepared in the folder above it, which the worker may not touch: write to a folder inside it", t.Path)
+		return site{}, dag.Fatalf("cannot write %s: output is prepared in the folder above it, which the worker may not touch: write to a folder inside it", t.Path)
 	}
 	return site{destination, staging}, nil
-}
-
-func fatalf(format string, args ...any) error {
-	return &dag.Failure{Kind: dag.Fatal, Message: fmt.Sprintf(format, args...)}
 }
