@@ -261,6 +261,7 @@ func TestKeyedQueries(t *testing.T) {
 		"SELECT w FROM input a, other b WHERE a.k = b.k", "FROM input LEFT JOIN names USING (v)",
 		"FROM input a WHERE v = (SELECT max(v) FROM input b WHERE b.k = a.k)", "FROM input WHERE v IN (SELECT v FROM names)",
 		"SELECT k FROM input EXCEPT SELECT k FROM other", "SELECT v FROM input UNION ALL SELECT w FROM other",
+		"SELECT k, sum(u) FROM (SELECT unnest([v, 7]) AS u, k FROM input) GROUP BY k",
 		"SELECT k, u FROM input, unnest([v, 7]) t(u)", "FROM (SELECT DISTINCT ON (k) v FROM input ORDER BY v DESC)",
 	} {
 		d.expect(t, document(query, ", by: k, partitions: 3"), d.rows(t, document(query, "")))
@@ -281,6 +282,7 @@ func TestKeyedQueries(t *testing.T) {
 		"SELECT w, count(*) FROM (SELECT b.*, a.k AS w FROM input a LEFT JOIN other b ON a.k = b.k) GROUP BY w",
 		"SELECT k, count(*) FROM (SELECT v, k FROM input) t(k) GROUP BY k", "SELECT DISTINCT ON (k) v AS k FROM input",
 		"SELECT (SELECT sum(v)), 1 AS one, one + 1 FROM input", "SELECT (SELECT sum(v)), apply([1], lambda x: x) FROM input",
+		"SELECT k, count(*) FROM (SELECT unnest({k: v}) AS u, k FROM input) GROUP BY k",
 		"SELECT k FROM input UNION ALL SELECT 1", "SELECT w FROM input POSITIONAL JOIN other",
 	} {
 		d.refuse(t, document(query, ", by: k"), "would mix")

@@ -63,7 +63,7 @@ func (r *round) analyseQuery(ctx context.Context, s *step, op *job.Query) (_ ope
 	if s.columns, err = r.describe(ctx, probe); err != nil || op.By.Text == "" {
 		return q, err
 	}
-	return q, q.checkKeyed(ctx, r)
+	return q, q.checkKeyed(ctx, r, empties)
 }
 
 // suggestQuotes adds a hint to a syntax error that a step's id may have caused.
@@ -142,7 +142,7 @@ func (q *querying) findKeys(ctx context.Context, r *round, s *step, by job.SQL) 
 	return nil
 }
 
-func (q *querying) checkKeyed(ctx context.Context, r *round) error {
+func (q *querying) checkKeyed(ctx context.Context, r *round, empties []string) error {
 	var tables, keyNames []string
 	for i, ks := range q.keys {
 		if ks != nil {
@@ -152,7 +152,7 @@ func (q *querying) checkKeyed(ctx context.Context, r *round) error {
 			}
 		}
 	}
-	return r.sql.CheckKeyed(ctx, q.Query, tables, keyNames)
+	return r.sql.CheckKeyed(ctx, q.Query, empties, tables, keyNames)
 }
 
 // text gives the query with a select list, in pieces around its inputs.

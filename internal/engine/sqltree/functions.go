@@ -113,7 +113,7 @@ func (p *Parser) callTraits(ctx context.Context, call Node) (Traits, error) {
 		return Traits{}, nil
 	case slices.Contains(internals, name):
 		return Traits{}, fmt.Errorf("%s() is not available in a job", name)
-	case name == "unnest" || name == "unlist":
+	case call.unnests():
 		return Traits{Unnest: true}, nil
 	}
 	f, err := p.lookup(ctx, name)

@@ -13,7 +13,8 @@ import (
 // CheckKeyed proves that the query gives the same rows when it runs on each
 // key's rows apart as on all at once, or says what stands against it. The tables
 // in keyed (folded names) are divided by keys; the others are seen whole.
-func (p *Parser) CheckKeyed(ctx context.Context, q *Query, keyed, keys []string) error {
+// tables is as for Over.
+func (p *Parser) CheckKeyed(ctx context.Context, q *Query, tables, keyed, keys []string) error {
 	divided := flow{keyed: true}
 	for i, key := range keys {
 		divided.carriers = append(divided.carriers, carrier{name: Fold(key), key: i, position: -1})
@@ -27,7 +28,11 @@ func (p *Parser) CheckKeyed(ctx context.Context, q *Query, keyed, keys []string)
 	} else if q.Sorted() {
 		return f.mixes("ORDER BY", "sort in a `sort` step")
 	}
-	result, err := f.query(ctx, q.node, nil)
+	tree, err := p.withoutIdleAliases(ctx, q, tables)
+	if err != nil {
+		return err
+	}
+	result, err := f.query(ctx, tree, nil)
 	if err == nil && !result.keyed {
 		return fmt.Errorf("the query takes its rows from no step that has %s: remove `by`", strings.Join(keys, ", "))
 	}
@@ -275,7 +280,7 @@ func itemName(item Node) string {
 
 // expands reports whether an item of a select list may give several columns.
 func expands(item Node) bool {
-	return item.contains(func(n Node) bool { return n.class() == "STAR" || n.function() == "unnest" && item["alias"] == nil })
+	return item.contains(func(n Node) bool { return n.class() == "STAR" || n.unnests() && item["alias"] == nil })
 }
 
 // checkClauses checks all that brings several rows of a SELECT together.

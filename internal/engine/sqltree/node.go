@@ -132,6 +132,8 @@ func (n Node) become(other Node) {
 // function is the name of the function that n calls, if it calls one.
 func (n Node) function() string { return strings.ToLower(n.text("function_name")) }
 
+func (n Node) unnests() bool { return n.function() == "unnest" || n.function() == "unlist" }
+
 func (n Node) arguments() []Node {
 	var arguments []Node
 	for _, argument := range n.list("arguments") {

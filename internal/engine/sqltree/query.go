@@ -108,6 +108,33 @@ func (p *Parser) Over(ctx context.Context, q *Query, tables []string) (string, e
 	return p.renderQuery(ctx, whole)
 }
 
+// withoutIdleAliases gives the query's tree with no alias on any unnest, if one
+// of them opens a struct: its fields then name the columns. Only such an unnest
+// cannot stand inside another expression.
+func (p *Parser) withoutIdleAliases(ctx context.Context, q *Query, tables []string) (Node, error) {
+	rewrite := func(change func(Node)) Node {
+		tree := q.node.clone()
+		tree.walk(func(n Node) bool {
+			if n.unnests() && n["alias"] != nil {
+				change(n)
+			}
+			return true
+		})
+		return tree
+	}
+	nested := rewrite(func(n Node) {
+		n.become(Node{"class": "OPERATOR", "type": "OPERATOR_COALESCE", "children": []any{n.bare()}})
+	})
+	probe, err := p.Over(ctx, &Query{Tables: q.Tables, node: nested}, tables)
+	if err == nil {
+		_, err = p.Describe(ctx, probe)
+	}
+	if duck.Unbound(err) {
+		return rewrite(func(n Node) { delete(n, "alias") }), nil
+	}
+	return q.node, err
+}
+
 // References gives what the query reads of its tables.
 func (q *Query) References() References {
 	tables := slices.Clone(q.Tables)
