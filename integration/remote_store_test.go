@@ -100,7 +100,7 @@ func TestFilesAreShippedToEachWorkerOnce(t *testing.T) {
 	writeFile(t, c.path("bin/own.txt"), "the worker's")
 	c.dir = user
 	writeFile(t, c.path("lib/word.txt"), "one")
-	writeFile(t, c.path("bin/say"), "#!/bin/sh\nset -e; test -e $SLUICE_WORKDIR/gate; echo $(cat lib/word.txt bin/own.txt)\n")
+	writeFile(t, c.path("bin/say"), "#!/bin/sh\nset -e; test -e $SLUICE_WORKDIR/gate; echo $(cat lib/word.txt bin/own.txt); mkdir -p made; echo kept > made/new.txt\n")
 	check(t, os.Chmod(c.path("bin/say"), 0o700))
 	const job = `steps: [{run: bin/say, files: [bin/say, lib], partitions: 3, cache: true, retries: 0}, {distinct: true}]`
 	fetched := func() (files []string) {
@@ -122,6 +122,7 @@ func TestFilesAreShippedToEachWorkerOnce(t *testing.T) {
 	check(t, err)
 	equal(t, "the same copy", os.SameFile(before, after), true)
 	contains(t, c.must(job, "sluice", "submit", "-"), "twothe worker's")
+	equal(t, "a file that the command made", strings.Join(readLines(filepath.Join(workers, "made/new.txt")), ""), "kept")
 	equal(t, "files on the worker", len(fetched()), 3)
 
 	// A schedule's files outlast those of jobs.

@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/read"
 	"github.com/sluice/sluice/internal/job"
 	"github.com/sluice/sluice/internal/plan"
+	"github.com/sluice/sluice/internal/ship"
 )
 
 // call runs one partition of a Go function or source.
@@ -75,7 +76,10 @@ func (a *attempt) runCommand(ctx context.Context, c *command.Command, process co
 			return err
 		}
 	}
-	return a.commands.Run(ctx, c, process)
+	if err = a.commands.Run(ctx, c, process); err != nil || process.Dir == "" {
+		return err
+	}
+	return ship.Gather(c.Files, process.Dir)
 }
 
 // feed writes a command's input to a file. Numbers and lines that no SQL has
