@@ -35,11 +35,14 @@ type WorkerInfo struct {
 	Name string `json:"name"`
 	Host string `json:"host"`
 	// State is "ready", "draining" or "excluded".
-	State      string   `json:"state"`
-	Slots      int      `json:"slots"`
-	Running    int      `json:"running"`
-	Queued     int      `json:"queued"`
+	State   string `json:"state"`
+	Slots   int    `json:"slots"`
+	Running int    `json:"running"`
+	Queued  int    `json:"queued"`
+	// Memory is what SQL may use, and Resident what the worker does use, without its
+	// commands. Resident is zero if that is not known.
 	Memory     int64    `json:"memory"`
+	Resident   int64    `json:"resident"`
 	Disk       int64    `json:"disk"`
 	DiskBudget int64    `json:"disk_budget"`
 	Offers     []string `json:"offers"`

@@ -50,6 +50,12 @@ type Orders struct {
 	Neighbours map[tracker.WorkerID]string
 }
 
+// Vitals is a worker's reply to a ping.
+type Vitals struct {
+	// Resident is the memory that the worker uses, in bytes, or zero if it cannot tell.
+	Resident int64
+}
+
 // Order has one of its fields set.
 type Order struct {
 	// Launch has a Program only the first time in a session that it names a stage.
@@ -106,7 +112,7 @@ func (c *Courier) Send(ctx context.Context, to tracker.WorkerID, reply string, o
 
 // ReceiveOrders answers a worker's pings and shows handle its orders, in order,
 // until the connection closes. Only a ping may be shown at the same time as others.
-func (b *Bus) ReceiveOrders(ctx context.Context, id tracker.WorkerID, handle func(Orders)) error {
+func (b *Bus) ReceiveOrders(ctx context.Context, id tracker.WorkerID, vitals func() Vitals, handle func(Orders)) error {
 	var waiting lines
 	_, err := b.Conn.Subscribe(b.Names.Orders(id), func(msg *nats.Msg) {
 		var orders Orders
@@ -130,7 +136,8 @@ func (b *Bus) ReceiveOrders(ctx context.Context, id tracker.WorkerID, handle fun
 		case len(orders.Items) > 0:
 			waiting.pass(id, false, func() { handle(orders) })
 		default:
-			_ = msg.Respond(nil) // the next ping is on its way
+			reply, _ := Marshal(vitals()) // even an empty reply is a heartbeat
+			_ = msg.Respond(reply)        // the next ping is on its way
 			if waiting.busy(id) {
 				orders.Serial = 0
 			}

@@ -15,7 +15,7 @@ func TestLargeOrdersHoldUpNoPingAndNoOtherWorker(t *testing.T) {
 	b, _ := bustest.Start(t)
 	ctx, arrived := bounded(t), make(chan string, 8)
 	for _, id := range []tracker.WorkerID{"a", "b"} {
-		check(t, b.ReceiveOrders(ctx, id, func(o bus.Orders) { arrived <- fmt.Sprintf("%s serial %d items %d", id, o.Serial, len(o.Items)) }))
+		check(t, b.ReceiveOrders(ctx, id, func() bus.Vitals { return bus.Vitals{} }, func(o bus.Orders) { arrived <- fmt.Sprintf("%s serial %d items %d", id, o.Serial, len(o.Items)) }))
 	}
 	expect := func(want string) {
 		t.Helper()

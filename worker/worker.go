@@ -146,7 +146,9 @@ func (w *worker) serve(stop context.Context, welcome bus.Welcome) error {
 	ctx, halt := context.WithCancel(context.WithoutCancel(stop))
 	defer halt()
 	w.ctx = ctx
-	if err := w.bus.ReceiveOrders(ctx, w.self.ID, w.receive); err != nil {
+	serving.Add(1)
+	defer serving.Add(-1)
+	if err := w.bus.ReceiveOrders(ctx, w.self.ID, vitals, w.receive); err != nil {
 		return err
 	}
 	w.log.Info("worker ready", "worker", w.Name, "host", w.Host, "slots", w.Slots)

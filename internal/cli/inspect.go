@@ -122,6 +122,14 @@ func (s session) printLogs(w io.Writer, id client.ID, follow bool) error {
 	})
 }
 
+// memory is what a worker uses, if that is known, of what it may use.
+func memory(w bus.WorkerInfo) string {
+	if w.Resident == 0 {
+		return "? / " + size(w.Memory)
+	}
+	return size(w.Resident) + " / " + size(w.Memory)
+}
+
 func workersCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "workers", Short: "List the workers", Example: "  sluice workers --format json", Args: cobra.NoArgs}
 	format := addFormat(cmd, "table", "json")
@@ -142,7 +150,7 @@ func workersCommand() *cobra.Command {
 			copy(table.Right, []bool{false, false, false, true, true, true, true, true})
 			for _, w := range cluster.Workers {
 				table.Add(w.Name, w.Host, w.State, strconv.Itoa(w.Slots), strconv.Itoa(w.Running), strconv.Itoa(w.Queued),
-					size(w.Memory), size(w.Disk), strings.Join(w.Offers, ", "))
+					memory(w), size(w.Disk), strings.Join(w.Offers, ", "))
 			}
 			return table.Write(s.stdout)
 		})

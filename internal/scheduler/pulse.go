@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"sync"
@@ -35,9 +36,9 @@ type pulse struct {
 	reconnects uint64
 
 	mu *sync.Mutex
-	// heard is true for a worker that answered since the last round, and false for
-	// one that NATS found no subscriber for.
-	heard map[tracker.WorkerID]bool
+	// heard has the vitals of a worker that answered since the last round, and nil
+	// for one that NATS found no subscriber for.
+	heard map[tracker.WorkerID]*bus.Vitals
 }
 
 // health counts the latest pings in a row that went unanswered, and that found
@@ -55,7 +56,7 @@ type loss struct {
 func newPulse(b *bus.Bus, timeout time.Duration) pulse {
 	return pulse{
 		conn: b.Conn, inbox: b.Conn.NewInbox() + ".", timeout: timeout,
-		grace: gracePings, mu: &sync.Mutex{}, heard: map[tracker.WorkerID]bool{},
+		grace: gracePings, mu: &sync.Mutex{}, heard: map[tracker.WorkerID]*bus.Vitals{},
 	}
 }
 
@@ -63,9 +64,14 @@ func (p *pulse) listen() (stop func(), err error) {
 	sub, err := p.conn.Subscribe(p.inbox+"*", func(msg *nats.Msg) {
 		id := tracker.WorkerID(strings.TrimPrefix(msg.Subject, p.inbox))
 		const noResponders = "503"
+		var vitals *bus.Vitals
+		if msg.Header.Get("Status") != noResponders {
+			vitals = &bus.Vitals{}
+			_ = bus.Unmarshal(msg.Data, vitals) // any reply is a heartbeat
+		}
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.heard[id] = p.heard[id] || msg.Header.Get("Status") != noResponders
+		p.heard[id] = cmp.Or(vitals, p.heard[id])
 	})
 	return func() { _ = sub.Unsubscribe() }, err // fails only on a closed connection
 }
@@ -80,8 +86,11 @@ func (r *roster) ping() (lost []loss) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for id, m := range r.members {
-		answered, heard := r.heard[id]
-		if reason := r.judge(&m.health, answered, heard); reason != "" {
+		vitals, heard := r.heard[id]
+		if vitals != nil {
+			m.vitals = *vitals
+		}
+		if reason := r.judge(&m.health, vitals != nil, heard); reason != "" {
 			lost = append(lost, loss{worker: id, reason: reason})
 		}
 		if len(m.next.Items) > 0 {

@@ -28,8 +28,9 @@ type member struct {
 	dag.Worker
 	// next gathers orders. Its Session is zero until the worker opens one, and its
 	// Serial is that of the last orders sent.
-	next bus.Orders
-	due  bool
+	next   bus.Orders
+	due    bool
+	vitals bus.Vitals
 	health
 }
 

@@ -125,6 +125,9 @@ func (l *leader) describe() bus.Cluster {
 			Name: w.Name, Host: w.Host, State: "ready", Slots: w.Slots, Running: w.Running, Queued: w.Queued,
 			Memory: w.Memory, Disk: w.Stored, DiskBudget: w.DiskBudget, Offers: w.Offers,
 		}
+		if m := l.roster.members[w.ID]; m != nil {
+			info.Resident = m.vitals.Resident
+		}
 		if w.Draining {
 			info.State = "draining"
 		} else if w.Excluded {

@@ -26,7 +26,7 @@ function summary(scheduler) {
     ['Workers', count(workers.length), `on ${plural(new Set(workers.map((worker) => worker.host)).size, 'host')}`],
     ['Slots in use', `${count(total('running'))} / ${count(total('slots'))}`],
     ['Pending tasks', count(scheduler.pending_tasks), `${plural(scheduler.jobs, 'job')} under way`],
-    ['Memory', bytes(total('memory')), 'allowed to workers'],
+    ['Memory in use', orDash(total('resident'), bytes), `of ${bytes(total('memory'))}`],
     ['Blocks on disk', bytes(total('disk')), total('disk_budget') > 0 && `of ${bytes(total('disk_budget'))}`],
     ['Scheduler', scheduler.version, scheduler.handled > 0 && `${duration((scheduler.busy_seconds * 1e9) / scheduler.handled)} per event`],
   );
@@ -34,15 +34,15 @@ function summary(scheduler) {
 
 function workerTable(workers) {
   if (!workers.length) return empty('No worker is connected. Start one with ', h('code', 'worker'), '.');
-  const disk = (w) => (w.disk_budget ? labelled(meter(w.disk_budget, [w.disk, 'busy']), `${bytes(w.disk)} / ${bytes(w.disk_budget)}`) : bytes(w.disk));
+  const usage = (used, allowed) => (allowed ? labelled(meter(allowed, [used, 'busy']), `${bytes(used)} / ${bytes(allowed)}`) : bytes(used));
   return table([
     { label: 'Name', cell: (w) => h('span.name', w.name) },
     { label: 'Host', cell: (w) => w.host },
     { label: 'State', cell: (w) => pill(w.state) },
     { label: 'Slots', cell: (w) => labelled(meter(w.slots, [w.running, 'busy']), `${w.running} / ${w.slots}`) },
     { label: 'Queued', class: 'number', cell: (w) => orDash(w.queued, count) },
-    { label: 'Memory', class: 'number', cell: (w) => orDash(w.memory, bytes) },
-    { label: 'Disk', cell: disk },
+    { label: 'Memory', cell: (w) => (w.resident ? usage(w.resident, w.memory) : `? / ${bytes(w.memory)}`) },
+    { label: 'Disk', cell: (w) => usage(w.disk, w.disk_budget) },
     { label: 'Offers', class: 'wrap', cell: (w) => (w.offers?.length ? w.offers.map((offer) => h('code.tag', offer)) : dash()) },
   ], workers.toSorted((a, b) => a.name.localeCompare(b.name, 'en', { numeric: true })));
 }
