@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -85,7 +86,7 @@ func (b *Bus) connect(o Options) error {
 	b.Conn, err = settings.Connect(append(b.connectionOptions(o.Name), o.NATS...)...)
 	switch {
 	case errors.Is(err, nats.ErrNoServers) || os.IsTimeout(err):
-		return fmt.Errorf("%w: NATS does not answer", ErrNoScheduler)
+		return fmt.Errorf("%w: NATS does not answer at %s", ErrNoScheduler, withoutCredentials(settings.ServerURL()))
 	case err != nil:
 		return fmt.Errorf("connect to NATS: %w", err)
 	}
@@ -97,6 +98,20 @@ func (b *Bus) connect(o Options) error {
 	return err
 }
 
+// withoutCredentials gives the addresses in a list of URLs, separated by commas.
+func withoutCredentials(urls string) string {
+	var addresses []string
+	for server := range strings.SplitSeq(urls, ",") {
+		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
+			server = "nats://" + server
+		}
+		if u, err := url.Parse(server); err == nil {
+			addresses = append(addresses, u.Host)
+		}
+	}
+	return strings.Join(addresses, ", ")
+}
+
 func (o Options) settings() (*natscontext.Context, error) {
 	var override []natscontext.Option
 	if o.Server != "" {
@@ -104,6 +119,9 @@ func (o Options) settings() (*natscontext.Context, error) {
 	}
 	switch {
 	case filepath.Ext(o.Context) == ".json":
+		if _, err := os.Stat(o.Context); err != nil { // the library would name no path
+			return nil, fmt.Errorf("read the nats context: %w", err)
+		}
 		return natscontext.NewFromFile(o.Context, override...)
 	case o.Context != "":
 		return natscontext.New(o.Context, true, override...)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/bus"
@@ -55,7 +56,7 @@ func (e *JobError) Error() string {
 	s := e.Status
 	switch {
 	case s.State == dag.Cancelled:
-		return fmt.Sprintf("job %d was cancelled", s.ID)
+		return fmt.Sprintf("job %d was cancelled: %s", s.ID, strings.TrimPrefix(s.Error, "cancelled "))
 	case s.State.Ended():
 		return fmt.Sprintf("job %d %s: %s", s.ID, s.State, s.Error)
 	}
@@ -185,7 +186,7 @@ func (c *Client) Retry(ctx context.Context, id ID) (ID, error) {
 	}
 	switch {
 	case status.State != dag.Failed && status.State != dag.Cancelled:
-		return 0, fmt.Errorf("job %d is %s: only a failed or cancelled job can be retried", id, status.State)
+		return 0, fmt.Errorf("only a failed or cancelled job can be retried, and the state of job %d is %s", id, status.State)
 	case status.Invalid:
 		return 0, fmt.Errorf("the document of job %d is not valid: correct it and submit it again", id)
 	}

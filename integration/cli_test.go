@@ -65,6 +65,60 @@ func TestInterruptCancelsTheJob(t *testing.T) {
 	}
 }
 
+func TestInterruptEndsTheWaitForADocument(t *testing.T) {
+	c := newCluster(t)
+	cmd := c.command("sluice", "run", "-")
+	stdin, err := cmd.StdinPipe()
+	check(t, err)
+	p := c.spawn(cmd)
+	// This is more than a pipe holds, so the command has begun to read when it returns.
+	_, err = stdin.Write([]byte(strings.Repeat("\n", 256<<10)))
+	check(t, err)
+	p.Signal(syscall.SIGINT)
+	equal(t, "exit status", c.exit(p), 130)
+}
+
+func TestClosingTheUIKeepsTheJobsExitStatus(t *testing.T) {
+	c := newCluster(t, "SLUICE_LISTENER_LISTEN=127.0.0.1:0")
+	for command, want := range map[string]int{"true": 0, "false": 1} {
+		writeFile(t, c.path("job.yaml"), "steps: [{run: ["+command+"], retries: 0}]")
+		p := c.spawn(c.command("sluice", "run", "job.yaml", "--ui"))
+		await(t, "the job's end", func() bool { return strings.Contains(p.Output(), "until you press Ctrl-C") })
+		p.Signal(syscall.SIGINT)
+		equal(t, "exit status after "+command, c.exit(p), want)
+	}
+}
+
+func TestAJobThatWaitsForASchedulerCanBeCancelled(t *testing.T) {
+	c := newCluster(t)
+	c.externalNATS(1, "")
+	scheduler := c.scheduler()
+	scheduler.Signal(syscall.SIGTERM)
+	c.exit(scheduler)
+	id := strings.TrimSpace(c.must("steps: [{range: 3}]", "sluice", "submit", "-", "--detach"))
+	c.must("", "sluice", "cancel", id)
+	c.scheduler()
+	await(t, "the cancellation", func() bool {
+		_, stderr, _ := c.run("", "sluice", "result", id)
+		return strings.Contains(stderr, "was cancelled: by request")
+	})
+}
+
+func TestFailuresToConnectSayWhatToDoAndShowNoPassword(t *testing.T) {
+	c := newCluster(t)
+	scheduler := c.scheduler()
+	address := c.Bus().Conn.ConnectedAddr()
+	try := func(want string) {
+		_, stderr, status := c.run("", "sluice", "jobs", "--server", "someone:hunter2@"+address)
+		equal(t, "exit status", status, 1)
+		equal(t, "the password is shown", strings.Contains(stderr, "hunter2"), false)
+		contains(t, stderr, want)
+	}
+	try("Give credentials with --context")
+	scheduler.Kill()
+	try("does not answer at " + address)
+}
+
 func TestRunOpensNoPort(t *testing.T) {
 	c := newCluster(t)
 	// The watchdog is the command's parent, and `sluice run` is the watchdog's.

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -42,12 +43,17 @@ func TestScheduledRunIsSkippedWhileThePreviousOneRuns(t *testing.T) {
 	c.scheduler()
 	c.workers("a")
 	c.must("steps: [{run: 'echo ran >> ran; until [ -e gate ]; do sleep 0.01; done'}]", "sluice", "schedule", "add", "slow", "-", "--cron", everySecond)
+	var skipped client.ID
 	await(t, "a skipped run", func() bool {
 		jobs, _ := c.Jobs(t.Context(), 10)
 		return len(readLines(c.path("ran"))) > 0 && slices.ContainsFunc(jobs, func(s client.Status) bool {
+			skipped = s.ID
 			return s.Name == "slow" && s.State == dag.Cancelled && strings.Contains(s.Error, "still running")
 		})
 	})
+	_, stderr, status := c.run("", "sluice", "result", fmt.Sprint(skipped))
+	equal(t, "exit status", status, 1)
+	contains(t, stderr, "skipped, because job", "of schedule slow was still running")
 	equal(t, "runs", len(readLines(c.path("ran"))), 1)
 	c.openGate()
 	await(t, "the next run", func() bool { return len(readLines(c.path("ran"))) > 1 })

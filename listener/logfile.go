@@ -46,6 +46,19 @@ func OpenLog(path string) (*LogFile, error) {
 	return l, nil
 }
 
+// CreateLog is OpenLog that empties the file of earlier events.
+func CreateLog(path string) (*LogFile, error) {
+	l, err := OpenLog(path)
+	if err != nil || l.lock == nil {
+		return l, err
+	}
+	if err := l.file.Truncate(0); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	l.Last = bus.EventPosition{}
+	return l, nil
+}
+
 func (l *LogFile) resume(path string) error {
 	if info, err := l.file.Stat(); err != nil || !info.Mode().IsRegular() {
 		return err

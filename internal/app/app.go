@@ -6,11 +6,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
+	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/bus"
@@ -58,7 +61,7 @@ func execute(ctx context.Context, root *cobra.Command) int {
 		return err
 	}
 	cmd, err := root.ExecuteContextC(ctx)
-	if err == nil || errors.Is(err, syscall.EPIPE) {
+	if err == nil || closedPipe(err) {
 		return 0
 	}
 	stderr := render.Guard(os.Stderr)
@@ -67,16 +70,39 @@ func execute(ctx context.Context, root *cobra.Command) int {
 	case !understood:
 		fmt.Fprintf(stderr, "%s: %v\nRun '%s --help' for usage.\n", root.Name(), err, cmd.CommandPath())
 		return ExitUsage
-	case !ok && ctx.Err() != nil:
+	case ctx.Err() != nil && (!ok || exit.Status == ExitUsage && errors.Is(err, context.Canceled)):
 		return ExitInterrupted
 	case !ok:
 		exit.Status = ExitFailed
 	}
 	fmt.Fprintf(stderr, "%s: %v\n", root.Name(), err)
-	if errors.Is(err, bus.ErrNoScheduler) {
+	switch {
+	case errors.Is(err, bus.ErrNoScheduler):
 		fmt.Fprintln(stderr, "Start one with 'scheduler', or name another with --server, --context or --data-dir.")
+	case errors.Is(err, nats.ErrAuthorization):
+		fmt.Fprintf(stderr, "Give credentials with --context. A scheduler that embeds NATS keeps them in %s, in its data folder.\n", bus.ContextFile)
 	}
 	return exit.Status
+}
+
+// closedPipe reports whether the reader of the output has gone. A broken socket
+// has the same errno, but is a failure.
+func closedPipe(err error) bool {
+	file, ok := errors.AsType[*fs.PathError](err)
+	return ok && errors.Is(file, syscall.EPIPE)
+}
+
+// Args requires one argument for each name.
+func Args(names ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		switch n := len(names); {
+		case len(args) < n:
+			return fmt.Errorf("missing %s", strings.Join(names[len(args):], " and "))
+		case len(args) > n:
+			return fmt.Errorf("unexpected argument %q after %s %q; quote a value that has spaces or wildcards", args[n], names[n-1], args[n-1])
+		}
+		return nil
+	}
 }
 
 // Env is a command's settings and logger.

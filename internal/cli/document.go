@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -24,10 +25,10 @@ type document struct {
 // withDocument completes a command whose one argument is a job's file, or "-".
 func withDocument(cmd *cobra.Command, run func(*cobra.Command, document) error) *cobra.Command {
 	params := addParams(cmd)
-	cmd.Args = cobra.ExactArgs(1)
+	cmd.Args = documentArgs("JOB")
 	cmd.ValidArgsFunction = cobra.FixedCompletions([]string{"yaml", "yml", "json"}, cobra.ShellCompDirectiveFilterFileExt)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		doc, err := readDocument(args[0], cmd.InOrStdin(), *params)
+		doc, err := readDocument(cmd, args[0], *params)
 		if err == nil {
 			err = doc.parse(doc.Params)
 		}
@@ -39,20 +40,37 @@ func withDocument(cmd *cobra.Command, run func(*cobra.Command, document) error) 
 	return cmd
 }
 
+const severalFiles = "A parameter has one value. Name several files with a quoted pattern: -p 'input=books/*.txt' or -p 'input={a,b}.txt'."
+
+// documentArgs is app.Args for a command with parameters, whose values are the
+// likeliest source of extra arguments.
+func documentArgs(names ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		err := app.Args(names...)(cmd, args)
+		if len(args) > len(names) && cmd.Flags().Changed("param") {
+			return fmt.Errorf("%w\n%s", err, severalFiles)
+		}
+		return err
+	}
+}
+
 func addParams(cmd *cobra.Command) *[]string {
 	return cmd.Flags().StringArrayP("param", "p", nil, "set a parameter, as `KEY=VALUE`; repeatable")
 }
 
-func readDocument(file string, stdin io.Reader, params []string) (doc document, err error) {
+func readDocument(cmd *cobra.Command, file string, params []string) (doc document, err error) {
 	doc.file, doc.Params = file, map[string]string{}
 	for _, param := range params {
 		key, value, ok := strings.Cut(param, "=")
 		if !ok {
 			return doc, fmt.Errorf("-p %s: give a parameter as KEY=VALUE", param)
 		}
+		if _, repeated := doc.Params[key]; repeated {
+			return doc, fmt.Errorf("-p %s is given twice\n%s", key, severalFiles)
+		}
 		doc.Params[key] = value
 	}
-	source := stdin
+	source := cmd.InOrStdin()
 	if file == "-" {
 		doc.file = "standard input"
 	} else {
@@ -64,8 +82,19 @@ func readDocument(file string, stdin io.Reader, params []string) (doc document, 
 		source = opened
 	}
 	// One byte past the limit is enough for the parser to refuse the document.
-	doc.Document, err = io.ReadAll(io.LimitReader(source, job.MaxDocument+1))
+	doc.Document, err = readAll(cmd.Context(), io.LimitReader(source, job.MaxDocument+1))
 	return doc, err
+}
+
+// readAll gives up when ctx ends, since no signal interrupts a read of a terminal or a pipe.
+func readAll(ctx context.Context, source io.Reader) ([]byte, error) {
+	r, w := io.Pipe()
+	go func() {
+		_, err := io.Copy(w, source)
+		w.CloseWithError(err)
+	}()
+	defer context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })()
+	return io.ReadAll(r)
 }
 
 func (d *document) parse(params map[string]string) (err error) {

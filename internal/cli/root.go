@@ -3,6 +3,7 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -68,30 +69,37 @@ func connected(cmd *cobra.Command, run func(session) error) error {
 
 // aboutJob completes a command whose one argument is the id of an existing job.
 func aboutJob(cmd *cobra.Command, run func(session, client.Status) error) *cobra.Command {
-	cmd.Args = cobra.ExactArgs(1)
+	return withJobID(cmd, func(s session, id client.ID) error {
+		status, err := s.status(id)
+		if err != nil {
+			return err
+		}
+		return run(s, status)
+	})
+}
+
+func withJobID(cmd *cobra.Command, run func(session, client.ID) error) *cobra.Command {
+	cmd.Args = app.Args("ID")
 	cmd.ValidArgsFunction = completeJobID
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		id, err := bus.ParseJobID(args[0])
 		if err != nil {
 			return app.Usage(err)
 		}
-		return connected(cmd, func(s session) error {
-			status, err := s.Status(cmd.Context(), id)
-			if err != nil {
-				return s.explainAbsence(err)
-			}
-			return run(s, status)
-		})
+		return connected(cmd, func(s session) error { return run(s, id) })
 	}
 	return cmd
 }
 
-// explainAbsence adds why a job may have no status yet.
-func (s session) explainAbsence(err error) error {
-	if _, absent := s.Cluster(s.cmd.Context()); absent != nil {
-		return fmt.Errorf("%w; %w", err, absent)
+// status is Status that says why a job may have none yet.
+func (s session) status(id client.ID) (client.Status, error) {
+	status, err := s.Status(s.cmd.Context(), id)
+	if errors.Is(err, client.ErrNoJob) {
+		if _, absent := s.Cluster(s.cmd.Context()); absent != nil {
+			err = fmt.Errorf("%w; %w", err, absent)
+		}
 	}
-	return err
+	return status, err
 }
 
 func completeJobID(cmd *cobra.Command, args []string, _ string) (ids []cobra.Completion, _ cobra.ShellCompDirective) {

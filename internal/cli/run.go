@@ -145,9 +145,9 @@ func claimRunFolder(parent string) (dir string, release func(), err error) {
 
 // runRecorded runs the job, with its events and the logs of its commands.
 func (s session) runRecorded(doc document, f runFlags) (err error) {
-	var events *os.File
+	var events *listener.LogFile
 	if f.events != "" {
-		if events, err = os.Create(f.events); err != nil {
+		if events, err = listener.CreateLog(f.events); err != nil {
 			return app.Usage(err)
 		}
 		defer func() { err = errors.Join(err, events.Close()) }()
@@ -157,16 +157,17 @@ func (s session) runRecorded(doc document, f runFlags) (err error) {
 		return err
 	}
 	if events != nil {
-		finish := s.record(id, events)
-		defer func() { err = errors.Join(err, finish()) }()
+		finish := s.record(id, events.Log)
+		// Not joined: a closed pipe must not hide the job's failure.
+		defer func() { err = cmp.Or(err, finish()) }()
 	}
 	return s.attend(id, doc.parsed, f.format)
 }
 
-// record writes events to a file. finish waits until the job's last one is there.
-func (s session) record(id client.ID, file *os.File) (finish func() error) {
+// record writes events to a log. finish waits until the job's last one is there.
+func (s session) record(id client.ID, log *listener.Log) (finish func() error) {
 	ctx, stop := context.WithCancel(context.WithoutCancel(s.cmd.Context()))
-	hub := listener.New(s.Bus(), listener.Options{Until: listener.JobEnded(id)}, listener.NewLog(file))
+	hub := listener.New(s.Bus(), listener.Options{Until: listener.JobEnded(id)}, log)
 	done := make(chan error, 1)
 	go func() { done <- hub.Run(ctx) }()
 	return func() error {

@@ -20,7 +20,7 @@ func scheduleCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "schedule", Short: "Run jobs at the times of a cron pattern", Args: cobra.NoArgs}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 	cmd.AddCommand(scheduleAddCommand(), scheduleListCommand(), &cobra.Command{
-		Use: "rm NAME", Short: "Remove a schedule; a run that has started goes on", Example: "  sluice schedule rm nightly", Args: cobra.ExactArgs(1),
+		Use: "rm NAME", Short: "Remove a schedule; a run that has started goes on", Example: "  sluice schedule rm nightly", Args: app.Args("NAME"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return connected(cmd, func(s session) error {
 				if err := s.Bus().RemoveSchedule(cmd.Context(), args[0]); err != nil {
@@ -43,7 +43,7 @@ The job and its files are stored as they are now. If it declares the parameter s
 scheduled_date (in the schedule's zone), each run gets its own. Of the runs missed
 during downtime, only the latest is made up for.`,
 		Example: "  sluice schedule add nightly load.yaml --cron '0 2 * * *' --tz Europe/Berlin",
-		Args:    cobra.ExactArgs(2),
+		Args:    documentArgs("NAME", "JOB"),
 	}
 	var schedule bus.Schedule
 	params := addParams(cmd)
@@ -58,7 +58,7 @@ during downtime, only the latest is made up for.`,
 			return app.Usage(err)
 		}
 		first := next(time.Now())
-		doc, err := readDocument(args[1], cmd.InOrStdin(), *params)
+		doc, err := readDocument(cmd, args[1], *params)
 		if err == nil {
 			err = doc.parse(job.WithScheduledTime(doc.Document, doc.Params, first))
 		}

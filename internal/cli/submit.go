@@ -76,13 +76,18 @@ func (s session) submitted(id client.ID, parsed *job.Job, flags handOver) error 
 
 func cancelCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "cancel ID", Short: "Cancel a job and stop its tasks", Example: "  sluice cancel 42"}
-	return aboutJob(cmd, func(s session, status client.Status) error {
-		if status.State.Ended() {
-			fmt.Fprintf(s.stderr, "Job %d has already ended: %s.\n", status.ID, status.State)
+	return withJobID(cmd, func(s session, id client.ID) error {
+		status, err := s.status(id)
+		switch {
+		case errors.Is(err, client.ErrNoJob) && errors.Is(err, client.ErrNoScheduler):
+			// It may be stored, and waiting for a scheduler to give it a status.
+		case err != nil:
+			return err
+		case status.State.Ended():
+			fmt.Fprintf(s.stderr, "Job %d has already ended: %s.\n", id, status.State)
 			return nil
 		}
-		status, err := s.cancel(status.ID)
-		if err == nil {
+		if status, err = s.cancel(id); err == nil {
 			fmt.Fprintln(s.stderr, afterCancel(status))
 		}
 		return err

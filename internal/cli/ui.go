@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/sluice/sluice/internal/app"
 	"github.com/sluice/sluice/internal/config"
 	"github.com/sluice/sluice/listener/web"
 )
@@ -29,6 +30,9 @@ func (s session) withUI(settings config.Listener, run func() error) error {
 	if err = run(); ctx.Err() == nil {
 		if err != nil {
 			fmt.Fprintln(s.stderr, err)
+			if _, ok := errors.AsType[app.ExitError](err); !ok {
+				err = app.ExitError{Status: app.ExitFailed, Err: err} // the interrupt to come is not what ended the job
+			}
 		}
 		fmt.Fprintf(s.stderr, "The UI stays at %s until you press Ctrl-C.\n", url)
 	}

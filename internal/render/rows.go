@@ -57,7 +57,12 @@ func RowsAsCSV(w io.Writer, columns []string, rows iter.Seq2[Row, error]) error 
 		if err = errors.Join(err, readErr); err != nil {
 			return err
 		}
-		err = out.Write(cells(row, columns, ""))
+		if record := cells(row, columns, ""); len(record) > 1 || record[0] != "" {
+			err = out.Write(record)
+		} else { // readers skip a blank line, and the row would be lost
+			out.Flush()
+			_, err = io.WriteString(w, `""`+"\n")
+		}
 	}
 	out.Flush()
 	return errors.Join(err, out.Error())
