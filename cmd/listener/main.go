@@ -86,8 +86,8 @@ func webCommand() *cobra.Command {
 		if err != nil {
 			return cannotListen(err)
 		}
-		return s.connected(ctx, true, func(b *bus.Bus) error {
-			s.Log.Info("serving the web UI", "url", web.URL(ln, 0), "needs_token", s.Listener.Token != "")
+		s.Log.Info("serving the web UI", "url", web.URL(ln, 0), "needs_token", s.Listener.Token != "")
+		return s.serving(ctx, ln, func(b *bus.Bus) error {
 			return web.Serve(ctx, b, ln, web.Options{Token: s.Listener.Token, Hub: s.hubOptions()})
 		})
 	})
@@ -104,10 +104,8 @@ func metricsCommand() *cobra.Command {
 		if err != nil {
 			return cannotListen(err)
 		}
-		return s.connected(ctx, true, func(b *bus.Bus) error {
-			s.Log.Info("serving metrics", "url", fmt.Sprintf("http://%s/metrics", ln.Addr()))
-			return metrics.Serve(ctx, b, ln, s.hubOptions())
-		})
+		s.Log.Info("serving metrics", "url", fmt.Sprintf("http://%s/metrics", ln.Addr()))
+		return s.serving(ctx, ln, func(b *bus.Bus) error { return metrics.Serve(ctx, b, ln, s.hubOptions()) })
 	})
 }
 
@@ -116,7 +114,7 @@ func webhookCommand() *cobra.Command {
 		Use:     "webhook URL",
 		Short:   "Post each job that ends to a URL",
 		Example: "  SLUICE_LISTENER_SECRET=... listener webhook --name alerts https://example.com/hooks/sluice",
-		Args:    cobra.ExactArgs(1),
+		Args:    app.Args("URL"),
 	}, func(ctx context.Context, s session, args []string) error {
 		hook, err := webhook.New(webhook.Options{URL: args[0], Secret: s.Listener.Secret, Log: s.Log})
 		if err != nil {
