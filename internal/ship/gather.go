@@ -26,7 +26,7 @@ func Gather(files []File, dir string) error {
 		if err != nil || laid[name] {
 			return err
 		}
-		if entry.Name() == "__pycache__" { // Python's by-product of the shipped scripts
+		if entry.IsDir() && entry.Name() == "__pycache__" { // Python's by-product of the shipped scripts
 			return fs.SkipDir
 		}
 		if err := bring(filepath.Join(dir, name), filepath.Join(home, name), entry); err != nil {
