@@ -45,7 +45,7 @@ func isNested(sqlType string) bool {
 func (c converter) verbatim(f *Field) bool {
 	same := true
 	f.walk(func(f *Field) {
-		same = same && (f.Fields != nil || c.readType(f) == f.Type && (c.exact || !f.Unseen))
+		same = same && (f.Fields != nil || c.readType(f) == f.Type && (c.exact || !f.Unseen) && !f.Code)
 	})
 	return same
 }
@@ -68,6 +68,9 @@ func (c converter) value(f *Field, src, quick string) string {
 	text := src + "::VARCHAR"
 	if f.Unseen {
 		return fmt.Sprintf("CASE WHEN %s IS NULL OR %s OR %s = '{}' THEN %s ELSE %s END", src, isNull(text), text, src, c.misfit(f, text))
+	}
+	if f.Code {
+		return fmt.Sprintf("CASE WHEN contains(%[1]s, '.') OR contains(%[1]s, ',') THEN %s ELSE %[1]s END", text, c.misfit(f, text))
 	}
 	var sql strings.Builder
 	sql.WriteString("CASE")

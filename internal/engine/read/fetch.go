@@ -44,7 +44,7 @@ func (s *Scan) fetch(ctx context.Context) error {
 		if piece.Object == nil || !piece.whole() && s.schema.Format != job.Parquet || ctx.Err() != nil {
 			continue
 		}
-		file, err := s.scratchFile()
+		file, err := s.scratch.file()
 		group.Go(func() error {
 			if err != nil {
 				return err
@@ -134,9 +134,9 @@ func withFooter(ctx context.Context, env Env, f File, use func(*File, *format.Fi
 		}
 		return use(&f, footer)
 	}
-	scratch := Scan{env: env}
-	defer scratch.removeScratch()
-	file, err := scratch.scratchFile()
+	temporary := scratch{parent: env.Scratch}
+	defer temporary.remove()
+	file, err := temporary.file()
 	if err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ func folderValues(path string) iter.Seq2[string, *string] {
 				continue
 			}
 			value := new(unescape(text))
-			if text == "__HIVE_DEFAULT_PARTITION__" || text == "NULL" {
+			if text == "__HIVE_DEFAULT_PARTITION__" {
 				value = nil
 			}
 			if !yield(unescape(key), value) {
@@ -38,8 +38,12 @@ func unescape(text string) string {
 	return text
 }
 
-// addFolderValue knows only the spellings that programs give to folders.
+// addFolderValue knows only the spellings that programs give to folders. Some
+// write NULL for a null, which it is among numbers or dates.
 func (s *Shape) addFolderValue(value string) {
+	if value == "NULL" {
+		return
+	}
 	var one Shape
 	one.addText(value, dateFormat{}, true)
 	if one.Spellings != 0 || one.has(sawNullWord|sawDecimalComma) || strings.Contains(value, ",") {

@@ -22,19 +22,13 @@ const (
 func judge(rows []headRow) verdict {
 	v := noEvidence
 	for i, value := range rows[0].values {
-		var top, below Shape
-		top.addText(value, dateFormat{}, false)
-		for _, row := range rows[1:] {
-			if i < len(row.values) {
-				below.addText(row.values[i], dateFormat{}, false)
-			}
-		}
-		if len(rows) == 1 && top.family() != textual {
+		top, below := familyOf(rows[:1], i), familyOf(rows[1:], i)
+		if len(rows) == 1 && top != textual {
 			below = top
 		}
-		switch family := below.family(); {
-		case family == textual || family == 0 || top.family() == 0:
-		case top.family() != family:
+		switch {
+		case below == textual || below == 0 || top == 0:
+		case top != below:
 			return isHeader
 		case !isYear(value):
 			v = isData

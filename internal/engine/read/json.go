@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/transform"
 
 	"github.com/sluice/sluice/dag"
 )
@@ -20,7 +21,8 @@ func (s *source) eachElement(use func(*record) error) error {
 		lines += int64(bytes.Count(unread.Next(int(max(to-offset, 0))), newline))
 		offset = to
 	}
-	decoder := jsontext.NewDecoder(io.TeeReader(s.in, limitedBuffer{&unread}), jsontext.AllowDuplicateNames(true))
+	in := transform.NewReader(io.TeeReader(s.in, limitedBuffer{&unread}), new(standardJSON))
+	decoder := jsontext.NewDecoder(in, jsontext.AllowDuplicateNames(true))
 	for {
 		var value jsontext.Value
 		var err error
@@ -43,7 +45,7 @@ func (s *source) eachElement(use func(*record) error) error {
 		}
 		advance(decoder.InputOffset() - int64(len(value)))
 		if value != nil {
-			if err := use(&record{start: Mark{offset, lines}, text: value}); err != nil {
+			if err := use(&record{start: Mark{offset, lines}, text: unread.Bytes()[:len(value)]}); err != nil {
 				return err
 			}
 		}
@@ -78,12 +80,30 @@ func malformedJSON(err error) *badRow {
 // tokens walks over one JSON record at a time.
 type tokens struct {
 	jsontext.Decoder
-	text bytes.Buffer
+	text     bytes.Buffer
+	original []byte
 }
 
 // walk calls visit for each key of a record, to read its value. Null has no keys.
-func (t *tokens) walk(r *record, visit func(key []byte) error) error {
-	t.text = *bytes.NewBuffer(r.text)
+// Few records need standardJSON, so walk tries without, and else calls rewind.
+func (t *tokens) walk(r *record, rewind func(), visit func(key []byte) error) error {
+	err := t.walkText(r, r.text, visit)
+	if _, malformed := errors.AsType[*jsontext.SyntacticError](err); malformed {
+		rewind()
+		return t.walkText(r, standardized(r.text), visit)
+	}
+	return err
+}
+
+// readOriginal reads a value, and gives it as the record spells it.
+func (t *tokens) readOriginal() ([]byte, error) {
+	value, err := t.ReadValue()
+	end := int(t.InputOffset())
+	return t.original[end-len(value) : end], err
+}
+
+func (t *tokens) walkText(r *record, text []byte, visit func(key []byte) error) error {
+	t.text, t.original = *bytes.NewBuffer(text), r.text
 	t.Reset(&t.text)
 	var err error
 	if kind := t.PeekKind(); kind == '{' {
@@ -141,12 +161,12 @@ type jsonSurveyor struct {
 func (j *jsonSurveyor) record(r *record) *badRow {
 	// A row that will be rejected must leave no trace.
 	if j.schema.Rejects {
-		if err := j.walk(r, func([]byte) error { return j.SkipValue() }); err != nil {
+		if err := j.walk(r, func() {}, func([]byte) error { return j.SkipValue() }); err != nil {
 			return malformedJSON(err)
 		}
 	}
 	j.current, j.Row.Keyed = r, true
-	err := j.walk(r, func(key []byte) error {
+	err := j.walk(r, func() {}, func(key []byte) error {
 		shape := keyOf(&j.Row, key)
 		return j.value(shape, j.schema.declares(shape.Name))
 	})
@@ -181,7 +201,7 @@ func (j *jsonSurveyor) value(shape *Shape, declared bool) error {
 			return j.value(keyOf(shape, key), declared)
 		})
 	}
-	value, err := j.ReadValue()
+	value, err := j.readOriginal()
 	switch {
 	case err != nil:
 		return err

@@ -62,7 +62,7 @@ func isDocument(format job.Format, head []byte) bool {
 	if format == job.JSONL {
 		return string(line) == "{" || string(line) == "[" || bytes.HasPrefix(line, []byte("[{"))
 	}
-	return !bytes.HasPrefix(line, []byte("{")) || !json.Valid(line) || len(rest) == 0
+	return !bytes.HasPrefix(line, []byte("{")) || !json.Valid(standardized(line)) || len(rest) == 0
 }
 
 // outputLayout has the declared columns in order, unless a header names them all.
@@ -111,10 +111,12 @@ func (r headRow) width() int {
 	return n
 }
 
+func wholeLines(text []byte) []byte { return text[:bytes.LastIndexByte(text, '\n')+1] }
+
 // headRows gives the first rows that are not blank.
 func headRows(head []byte, delimiter string, limit int) (rows []headRow) {
 	if len(head) == bufferSize {
-		head = head[:bytes.LastIndexByte(head, '\n')+1]
+		head = wholeLines(head)
 	}
 	f := framer{in: bufio.NewReader(bytes.NewReader(head)), delimiter: []byte(delimiter)}
 	for len(rows) < limit {

@@ -170,14 +170,15 @@ func isOneObject(text []byte) bool {
 // If any is malformed, it gives only the message, as a bad record.
 func eachValue(message *record, use func(*record) error) error {
 	var values [][]byte
-	decoder := jsontext.NewDecoder(bytes.NewBuffer(message.text), jsontext.AllowDuplicateNames(true))
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(standardized(message.text)), jsontext.AllowDuplicateNames(true))
 	for {
 		var value jsontext.Value
 		var err error
 		if kind := decoder.PeekKind(); kind == '[' && decoder.StackDepth() == 0 || kind == ']' {
 			_, err = decoder.ReadToken()
 		} else if value, err = decoder.ReadValue(); err == nil {
-			values = append(values, value.Clone())
+			end := int(decoder.InputOffset())
+			values = append(values, message.text[end-len(value):end])
 		}
 		if errors.Is(err, io.EOF) {
 			break

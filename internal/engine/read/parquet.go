@@ -47,7 +47,7 @@ func readFooter(f *File) (*format.FileMetaData, error) {
 // describer has DuckDB describe one file of each Parquet schema.
 type describer map[string][]column
 
-func (d *describer) columns(ctx context.Context, db *duck.DB, f *File, footer *format.FileMetaData) ([]column, error) {
+func (d *describer) columns(ctx context.Context, env Env, f *File, footer *format.FileMetaData) ([]column, error) {
 	key, err := json.Marshal(footer.Schema)
 	if err != nil {
 		return nil, err
@@ -55,7 +55,13 @@ func (d *describer) columns(ctx context.Context, db *duck.DB, f *File, footer *f
 	if columns, ok := (*d)[string(key)]; ok {
 		return columns, nil
 	}
-	columns, err := db.Describe(ctx, fmt.Sprintf("FROM read_parquet(%s, %s)", duck.String(escapeGlob(f.Target)), parquetOptions))
+	links := scratch{parent: env.Scratch}
+	defer links.remove()
+	path, err := links.pattern(f.Target)
+	if err != nil {
+		return nil, err
+	}
+	columns, err := env.DB.Describe(ctx, fmt.Sprintf("FROM read_parquet(%s, %s)", duck.String(path), parquetOptions))
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), dag.Fatalf("%s is damaged: %s", f.Path, firstLine(err)))
 	}
@@ -74,7 +80,7 @@ func (v *surveyor) parquet(ctx context.Context, env Env, piece *Piece) error {
 }
 
 func (v *surveyor) footer(ctx context.Context, env Env, f *File, footer *format.FileMetaData) error {
-	columns, err := v.describer.columns(ctx, env.DB, f, footer)
+	columns, err := v.describer.columns(ctx, env, f, footer)
 	for _, c := range columns {
 		shape := v.Row.field(c.Name, true)
 		shape.Stored = commonType(shape.Stored, c.Type)
@@ -114,7 +120,7 @@ func (s *Scan) parquet(ctx context.Context, index int) error {
 	if err != nil {
 		return err
 	}
-	columns, err := s.describer.columns(ctx, s.env.DB, &piece.File, footer)
+	columns, err := s.describer.columns(ctx, s.env, &piece.File, footer)
 	if err != nil {
 		return err
 	}
@@ -138,8 +144,9 @@ func (s *Scan) parquet(ctx context.Context, index int) error {
 		return err
 	}
 	s.rows += to - from
-	s.addBranch(index, escapeGlob(piece.Target), b)
-	return nil
+	path, err := s.scratch.pattern(piece.Target)
+	s.addBranch(index, path, b)
+	return err
 }
 
 func (s *Scan) parquetColumns(path string, names []string, columns []column) ([]string, error) {
@@ -185,9 +192,4 @@ func declaredCast(f *Field, src, stored string) string {
 		return fmt.Sprintf("error(%s || %s)", duck.String(fmt.Sprintf("column %q: not a valid %s: ", f.Name, f.Type)), text)
 	}}
 	return c.nested(f, src+"::VARCHAR")
-}
-
-// escapeGlob keeps DuckDB from taking a file's name for a pattern.
-func escapeGlob(path string) string {
-	return strings.NewReplacer("*", "[*]", "?", "[?]", "[", "[[]").Replace(path)
 }

@@ -48,7 +48,8 @@ func (s *Scan) plain(ctx context.Context, index int, src *source) error {
 	if src.messages != nil && isJSON(s.schema.Format) {
 		return s.plainMessages(index, src)
 	}
-	if src.messages != nil || src.document || src.padded || delimited(s.schema.Format) && src.names == nil {
+	if src.messages != nil || src.document || src.padded || src.units != nil && src.piece.Start <= src.units.offset ||
+		delimited(s.schema.Format) && src.names == nil {
 		return errNotPlain
 	}
 	positions, err := s.sourcePositions(src)
@@ -61,11 +62,11 @@ func (s *Scan) plain(ctx context.Context, index int, src *source) error {
 	}
 	inPlace := src.direct && src.piece.whole() && src.at == src.data && src.data.Lines == headerLines &&
 		!strings.Contains(src.header, "\r") && (!delimited(s.schema.Format) || strings.Count(src.header, src.delimiter) == len(src.names)-1)
-	path := escapeGlob(src.piece.Target)
-	if inPlace {
-		err = s.inspect(ctx, src, nil)
-	} else {
+	var path string
+	if !inPlace {
 		path, err = s.copyOf(ctx, src)
+	} else if err = s.inspect(ctx, src, nil); err == nil {
+		path, err = s.scratch.pattern(src.piece.Target)
 	}
 	if err != nil {
 		return err
@@ -75,7 +76,7 @@ func (s *Scan) plain(ctx context.Context, index int, src *source) error {
 }
 
 func (s *Scan) copyOf(ctx context.Context, src *source) (string, error) {
-	file, err := s.scratchFile()
+	file, err := s.scratch.file()
 	if err != nil {
 		return "", err
 	}
@@ -110,7 +111,7 @@ func (s *Scan) inspect(ctx context.Context, src *source, out io.Writer) error {
 			return nil
 		}
 		if len(lines) == bufferSize {
-			lines = lines[:bytes.LastIndexByte(lines, '\n')+1]
+			lines = wholeLines(lines)
 		}
 		count := bytes.Count(lines, newline)
 		if len(lines) == 0 || first && bytes.HasPrefix(lines, byteOrderMark) || !json && !src.plainLines(lines, count) {
@@ -149,7 +150,7 @@ func (s *source) plainLines(lines []byte, count int) bool {
 			line = line[:len(line)-1]
 		}
 		// DuckDB skips empty lines, unless they could be a value.
-		if s.decoration(line) && (len(line) > 0 || len(s.names) == 1) {
+		if s.decoration(line) && (len(line) > 0 || len(s.names) == 1) || s.nullRow(line) {
 			return false
 		}
 	}
@@ -177,7 +178,7 @@ func (s *Scan) plainBranch(src *source, positions []int, header bool) branch {
 			selected[i] = positionalName(position)
 		}
 	}
-	dialect := fmt.Sprintf(`delim = %s, quote = '"', escape = '"'`, duck.String(src.delimiter))
+	dialect := fmt.Sprintf(`delim = %s, quote = '"', escape = '"', allow_quoted_nulls = %t`, duck.String(src.delimiter), !src.quotesEmptyText())
 	if s.schema.Format == job.Text {
 		dialect = `delim = '', quote = '', escape = '', force_not_null = ['column0']`
 	}

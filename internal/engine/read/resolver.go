@@ -129,6 +129,7 @@ func (r resolver) guessNumber(f *Field, shape *Shape) {
 	case shape.has(fraction) || f.Doubt != "" || f.Mixed:
 		f.Type = double
 	case shape.has(sawPadding | sawVast): // a code, not a quantity
+		f.Code = !r.exact
 	case shape.has(sawHuge):
 		f.Type = hugeint
 	default:

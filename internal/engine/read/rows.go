@@ -25,11 +25,23 @@ func (l *layout) decoration(line []byte) bool {
 		return true
 	}
 	for value := range bytes.SplitSeq(line, []byte(l.delimiter)) {
-		if value = bytes.TrimSpace(value); len(value) > 0 && string(value) != `""` {
+		if value = bytes.TrimSpace(value); len(value) > 0 && (string(value) != `""` || l.quotesEmptyText()) {
 			return false
 		}
 	}
 	return true
+}
+
+// quotesEmptyText reports whether "" is meant as an empty text. It is not if the
+// header shows that the file's writer quotes whether it must or not.
+func (l *layout) quotesEmptyText() bool {
+	return l.header != "" && (l.header[0] != '"' || l.header[len(l.header)-1] != '"')
+}
+
+// nullRow reports whether a line is "" and separators, which is how a row of only
+// nulls is told from a blank one.
+func (l *layout) nullRow(line []byte) bool {
+	return len(line) == len(`""`)+(len(l.names)-1)*len(l.delimiter) && bytes.HasPrefix(line, []byte(`""`))
 }
 
 // checkWidth allows extra fields only if they are empty.

@@ -3,7 +3,6 @@ package read
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 
@@ -47,15 +46,14 @@ type Scan struct {
 	branches  []*branch
 	rows      int64
 	describer describer
-	// dir holds the scratch files; it is empty until there is one.
-	dir      string
-	rowFiles []*rowFile
-	rejected *rowFile
+	scratch   scratch
+	rowFiles  []*rowFile
+	rejected  *rowFile
 }
 
 // Open prepares a split for one query on env.DB. Call Finish afterwards.
 func Open(ctx context.Context, env Env, schema *Schema, split Split, need Need) (*Scan, error) {
-	s := &Scan{env: env, schema: schema, pieces: split.Pieces, all: need.All}
+	s := &Scan{env: env, schema: schema, pieces: split.Pieces, all: need.All, scratch: scratch{parent: env.Scratch}}
 	if err := s.choose(need); err != nil {
 		return nil, err
 	}
@@ -73,7 +71,7 @@ func Open(ctx context.Context, env Env, schema *Schema, split Split, need Need) 
 		}
 	}
 	if err != nil {
-		s.removeScratch()
+		s.scratch.remove()
 		if changed := s.checkFiles(); changed != nil {
 			return nil, changed
 		}
@@ -215,7 +213,7 @@ func (s *Scan) Rows() int64 { return s.rows }
 // and frees the scan. If the input is to blame, it returns a *dag.Failure (Fatal
 // or Replan), even when queryErr is nil; otherwise queryErr itself.
 func (s *Scan) Finish(ctx context.Context, queryErr error) error {
-	defer s.removeScratch()
+	defer s.scratch.remove()
 	if ctx.Err() != nil && queryErr != nil {
 		return queryErr
 	}
@@ -235,21 +233,4 @@ func (s *Scan) checkFiles() error {
 		}
 	}
 	return nil
-}
-
-func (s *Scan) scratchFile() (*os.File, error) {
-	if s.dir == "" {
-		if err := os.MkdirAll(s.env.Scratch, 0o700); err != nil {
-			return nil, err
-		}
-		var err error
-		if s.dir, err = os.MkdirTemp(s.env.Scratch, "read-"); err != nil {
-			return nil, err
-		}
-	}
-	return os.CreateTemp(s.dir, "")
-}
-
-func (s *Scan) removeScratch() {
-	_ = os.RemoveAll(s.dir) // what stays behind costs space, not correctness
 }

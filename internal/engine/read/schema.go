@@ -60,6 +60,8 @@ type Field struct {
 	Declared bool
 	// Unseen says that no value has shown a type.
 	Unseen bool
+	// Code says that digits were taken for text, which a fraction among them would undo.
+	Code bool
 	// Decimal is the decimal mark of a number, and Grouped allows the other mark
 	// between its thousands. Mixed says that some values have the marks swapped.
 	Decimal        string

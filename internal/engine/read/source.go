@@ -44,6 +44,7 @@ type source struct {
 	direct bool
 	// crlf says how the file's first line ends.
 	crlf    bool
+	units   *unitsRow
 	content content
 	closers []func()
 	buffers []*bufio.Reader
@@ -75,6 +76,7 @@ func withSource(ctx context.Context, env Env, schema *Schema, piece *Piece, use 
 	if !s.cuttable() && piece.Start > 0 {
 		return nil
 	}
+	s.units = s.findUnits(head)
 	if err := s.seek(); err != nil {
 		return s.damaged(err)
 	}
@@ -251,6 +253,9 @@ func (s *source) each(use func(*record) error) error {
 			return s.damaged(err)
 		case r.start.Offset < s.piece.Start || s.skips(r):
 			continue
+		}
+		if s.units != nil && r.start.Offset == s.units.offset {
+			r.bad = s.units.bad
 		}
 		if r.bad == nil && delimited(s.schema.Format) {
 			r.bad = cmp.Or(s.checkWidth(r), s.checkTotal(r))

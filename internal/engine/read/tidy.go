@@ -23,7 +23,7 @@ type rowFile struct {
 }
 
 func (s *Scan) newRowFile() (*rowFile, error) {
-	file, err := s.scratchFile()
+	file, err := s.scratch.file()
 	if err != nil {
 		return nil, err
 	}
@@ -122,8 +122,7 @@ func appendPlace(row []byte, index int, r *record) []byte {
 	return strconv.AppendInt(append(strconv.AppendInt(row, int64(index), 10), ','), r.line(), 10)
 }
 
-// appendField appends cell i, or null if i is negative or the cell is empty. Only
-// a command's output tells a quoted empty text from null.
+// appendField appends cell i, or null if i is negative or the cell stands for null.
 func (s *source) appendField(row []byte, r *record, i int) []byte {
 	if i < 0 {
 		return append(row, ',')
@@ -133,7 +132,7 @@ func (s *source) appendField(row []byte, r *record, i int) []byte {
 		value = bytes.Trim(value, " ")
 	}
 	switch {
-	case len(value) == 0 && (!quoted || !s.schema.Output):
+	case len(value) == 0 && (!quoted || !s.schema.Output && (!s.quotesEmptyText() || s.nullRow(r.text))):
 		return append(row, ',')
 	case quoted:
 		return appendEscapedCell(row, value)

@@ -1,6 +1,7 @@
 package read
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,7 +34,8 @@ func (e *jsonEncoder) encode(row []byte, r *record) ([]byte, error) {
 	if e.scan.schema.Rejects {
 		e.row, _ = jsontext.AppendQuote(append(e.row, `,"text":`...), r.text) // it is valid UTF-8
 	}
-	err := e.walk(r, func(key []byte) error {
+	start := len(e.row)
+	err := e.walk(r, func() { e.row = e.row[:start] }, func(key []byte) error {
 		i, ok := e.scan.byKey[string(key)]
 		if !ok {
 			return e.unknown(key, e.scan.all)
@@ -71,7 +73,7 @@ func (e *jsonEncoder) value(f *Field) error {
 		e.row = append(e.row, ']')
 		return err
 	}
-	value, err := e.ReadValue()
+	value, err := e.readOriginal()
 	switch {
 	case err != nil:
 		return err
@@ -80,11 +82,10 @@ func (e *jsonEncoder) value(f *Field) error {
 	case f.Fields != nil && kind != 'n':
 		return contradicted("%s: column %q is not always %s", e.path(), e.column.Name, e.column.Type)
 	case kind == '{' || kind == '[':
-		value = value.Clone()
-		err = value.Compact()
+		value = bytes.ReplaceAll(value, newline, []byte(" ")) // none can be in a string
 	}
 	e.row = append(e.row, value...)
-	return err
+	return nil
 }
 
 func (e *jsonEncoder) object(f *Field) error {

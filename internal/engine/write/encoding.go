@@ -21,6 +21,11 @@ type Encoding struct {
 
 // NewEncoding refuses columns that the format cannot hold.
 func NewEncoding(format job.Format, columns []dag.Column) (Encoding, error) {
+	return newEncoding(format, columns, false)
+}
+
+// newEncoding with stored is for files, whose readers skip blank rows.
+func newEncoding(format job.Format, columns []dag.Column, stored bool) (Encoding, error) {
 	if format == job.Text && len(columns) != 1 {
 		return Encoding{}, dag.Fatalf("text takes one column, not %d: select one, or use tsv, csv or jsonl", len(columns))
 	}
@@ -30,9 +35,21 @@ func NewEncoding(format job.Format, columns []dag.Column) (Encoding, error) {
 		if err != nil {
 			return Encoding{}, err
 		}
+		if i == 0 && stored && (format == job.CSV || format == job.TSV) {
+			value = markNullRow(columns)
+		}
 		list[i] = value + " AS " + duck.Ident(c.Name)
 	}
 	return Encoding{Format: format, Select: strings.Join(list, ", ")}, nil
+}
+
+// markNullRow gives the first column, which in a row of only nulls is written as "".
+func markNullRow(columns []dag.Column) string {
+	nulls := make([]string, len(columns))
+	for i, c := range columns {
+		nulls[i] = duck.Ident(c.Name) + " IS NULL"
+	}
+	return fmt.Sprintf("coalesce(CAST(%s AS VARCHAR), CASE WHEN %s THEN '' END)", duck.Ident(columns[0].Name), strings.Join(nulls, " AND "))
 }
 
 func encodeColumn(format job.Format, c dag.Column) (string, error) {

@@ -103,7 +103,7 @@ func Plan(step *job.Step, columns []dag.Column, of job.Submission) (*Target, err
 	if err := t.partitionBy(op.PartitionBy); err != nil {
 		return nil, err
 	}
-	encoding, err := NewEncoding(format, t.stored())
+	encoding, err := newEncoding(format, t.stored(), true)
 	if err != nil {
 		return nil, err
 	}
