@@ -140,7 +140,8 @@ const maxOwedDiscards = 1000
 // sendDiscard keeps a discard that no worker can take, as during replay.
 func (s *Scheduler) sendDiscard(d *discard) {
 	w := s.workers[d.ranOn]
-	if w == nil || !w.usable() {
+	// A draining worker will do: it is dismissed only after its tasks, and so after this.
+	if w == nil || !w.synced || w.gone || w.drain.dismissed {
 		w = s.anyWorker(func(w *worker) bool { return w.offers(d.needs) })
 	}
 	if w != nil {

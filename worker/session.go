@@ -55,7 +55,14 @@ func (w *worker) receive(orders bus.Orders) {
 	case w.ctx.Err() != nil:
 	case orders.Term > w.term:
 		w.rejoin(orders.Term)
-	case orders.Term < w.term || orders.Session != w.number:
+	case orders.Term < w.term:
+	case orders.Session != w.number:
+		// The new session makes up for all the rest, but not for these.
+		for _, order := range orders.Items {
+			if order.Discard != nil {
+				w.obey(order, nil)
+			}
+		}
 	case orders.Serial == 0: // a ping that says nothing of the run
 		w.heard, w.confirmed = time.Now(), true
 	case orders.Serial < expected:

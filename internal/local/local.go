@@ -21,7 +21,7 @@ type Options struct {
 	// Dir holds the workers' blocks. Streams are kept in memory.
 	Dir       string
 	Scheduler scheduler.Options
-	// Workers get their NATS and DataDir from the cluster.
+	// Workers get their NATS, DataDir and Drain from the cluster.
 	Workers []worker.Options
 	Log     *slog.Logger
 }
@@ -32,10 +32,15 @@ type Cluster struct {
 	// Context ends when the cluster is closed, or with the error of a part that failed.
 	Context context.Context
 
-	stop   context.CancelCauseFunc
-	parts  sync.WaitGroup
-	server *embedded.Server
+	stop               context.CancelCauseFunc
+	stopWorkers        context.CancelFunc
+	scheduler, workers sync.WaitGroup
+	server             *embedded.Server
 }
+
+// drain is how long workers get to see killed tasks end, and to remove what those
+// staged. Nothing will be there to do that later.
+const drain = 3 * time.Second
 
 var errClosed = errors.New("the cluster was closed")
 
@@ -54,17 +59,20 @@ func Start(ctx context.Context, o Options) (_ *Cluster, err error) {
 	c.Client = client.New(b)
 	c.Context, c.stop = context.WithCancelCause(context.WithoutCancel(ctx))
 
+	var working context.Context
+	working, c.stopWorkers = context.WithCancel(c.Context)
+
 	var leading sync.Once
 	o.Scheduler.Storage.InMemory, o.Scheduler.Storage.Replicas = true, 1
 	o.Scheduler.Leading = func(bool) {
 		leading.Do(func() {
 			for _, w := range o.Workers {
-				w.NATS, w.DataDir = nats, o.Dir
-				c.run("worker", func() error { return worker.Run(c.Context, w) })
+				w.NATS, w.DataDir, w.Drain = nats, o.Dir, drain
+				c.workers.Go(func() { c.check("worker", worker.Run(working, w)) })
 			}
 		})
 	}
-	c.run("scheduler", func() error { return scheduler.Run(c.Context, b, o.Scheduler) })
+	c.scheduler.Go(func() { c.check("scheduler", scheduler.Run(c.Context, b, o.Scheduler)) })
 	if err := c.awaitWorkers(ctx, len(o.Workers)); err != nil {
 		c.Close()
 		return nil, err
@@ -72,12 +80,11 @@ func Start(ctx context.Context, o Options) (_ *Cluster, err error) {
 	return c, nil
 }
 
-func (c *Cluster) run(name string, part func() error) {
-	c.parts.Go(func() {
-		if err := part(); err != nil {
-			c.stop(fmt.Errorf("%s: %w", name, err))
-		}
-	})
+// check ends the cluster if one of its parts has failed.
+func (c *Cluster) check(part string, err error) {
+	if err != nil {
+		c.stop(fmt.Errorf("%s: %w", part, err))
+	}
 }
 
 func (c *Cluster) awaitWorkers(ctx context.Context, n int) error {
@@ -97,8 +104,11 @@ func (c *Cluster) awaitWorkers(ctx context.Context, n int) error {
 
 // Close stops every part and waits for it.
 func (c *Cluster) Close() {
+	c.stopWorkers()
+	c.workers.Wait()
 	c.stop(errClosed)
-	c.parts.Wait()
+	c.scheduler.Wait()
+	c.workers.Wait() // those that a slow scheduler started meanwhile
 	c.Client.Close()
 	c.server.Close()
 }
