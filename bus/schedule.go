@@ -33,6 +33,9 @@ type Schedule struct {
 	// Overlap starts a run even while the previous one goes on.
 	Overlap    bool
 	Submission Submission
+
+	// stored is when the server took the schedule. Only Schedules sets it.
+	stored time.Time
 }
 
 var scheduleName = regexp.MustCompile(`^[\w-]{1,64}$`)
@@ -131,6 +134,7 @@ func (b *Bus) Schedules(ctx context.Context) ([]Schedule, error) {
 			return nil, err
 		}
 		if s := (Schedule{}); msg != nil && Unmarshal(msg.Data, &s) == nil {
+			s.stored = msg.Time
 			schedules = append(schedules, s)
 		}
 	}
@@ -171,9 +175,40 @@ type LastRun struct {
 }
 
 // ReadFirings shows handle the latest firing of each schedule, and then each new
-// one, until handle fails or ctx ends.
+// one, until handle fails or ctx ends. After any break in the reading it starts
+// over, so handle must ignore a firing that is not later than one it has had.
 func (b *Bus) ReadFirings(ctx context.Context, handle func(Firing) error) error {
-	return b.follow(ctx, b.Names.ScheduleStream(), b.Names.due("*"), 0, func(d delivery) error {
+	return b.Retry(ctx, "read stream "+b.Names.ScheduleStream(), func(ctx context.Context) error {
+		if err := b.pastFirings(ctx, handle); err != nil {
+			return err
+		}
+		return b.newFirings(ctx, handle)
+	})
+}
+
+// pastFirings works out the latest firings from the patterns. A server that
+// recovers from a crash sends no copy for the times that it missed.
+func (b *Bus) pastFirings(ctx context.Context, handle func(Firing) error) error {
+	schedules, err := b.Schedules(ctx)
+	if err != nil {
+		return err
+	}
+	for _, s := range schedules {
+		next, err := s.Times()
+		if err != nil {
+			continue // it is logged when it fires
+		}
+		if at := latest(next, time.Now()); at.After(s.stored) {
+			if err := handle(Firing{Schedule: s, At: at}); err != nil {
+				return Permanent(err)
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Bus) newFirings(ctx context.Context, handle func(Firing) error) error {
+	return b.followOnce(ctx, b.Names.ScheduleStream(), b.Names.due("*"), 0, func(d delivery) error {
 		var s Schedule
 		var next func(time.Time) time.Time
 		err := errors.Join(checkFirstHand(d.header), Unmarshal(d.data, &s))

@@ -7,8 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/rig"
 )
 
 const everySecond = "* * * * * *"
@@ -35,6 +37,36 @@ func TestScheduledRunFiresOnceAcrossRestartsWithItsTime(t *testing.T) {
 		utc, err := time.Parse(time.DateTime, at)
 		check(t, err)
 		equal(t, "the date in the schedule's zone", date, utc.Add(14*time.Hour).Format(time.DateOnly))
+	}
+}
+
+func TestRunMissedDuringACrashOfNATSIsMadeUpFor(t *testing.T) {
+	for _, where := range []string{"embedded", "external"} {
+		t.Run(where, func(t *testing.T) {
+			c := newCluster(t)
+			start := func() *rig.Process { return c.scheduler() }
+			var server *rig.Process
+			if where == "embedded" {
+				server = start()
+			} else {
+				nodes, processes := c.externalNATS(1, "")
+				server, start = processes[0], func() *rig.Process { return c.spawn(nodes[0].Command(binDir)) }
+				c.scheduler()
+			}
+			c.workers("a")
+			// Two times in the whole year, both of which the outage covers.
+			first := time.Now().UTC().Add(2 * time.Second).Truncate(2 * time.Second).Add(2 * time.Second)
+			second := first.Add(time.Second)
+			check(t, c.Bus().PutSchedule(bounded(t), bus.Schedule{
+				Name: "yearly", Cron: first.Format("5,") + second.Format("5 4 15 2 1 *"),
+				Submission: bus.Submission{Document: []byte(`{params: {scheduled_at: null}, steps: [{run: 'echo "$scheduled_at" >> ran'}]}`)},
+			}))
+			server.Kill()
+			await(t, "both times to pass", func() bool { return time.Now().After(second) })
+			start()
+			await(t, "the latest run", func() bool { return slices.Contains(readLines(c.path("ran")), second.Format(time.DateTime)) })
+			equal(t, "runs", len(readLines(c.path("ran"))), 1)
+		})
 	}
 }
 
