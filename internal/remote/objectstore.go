@@ -38,11 +38,7 @@ type objectStore struct {
 }
 
 func (s *Stores) objectStore(ctx context.Context, at Location) (*objectStore, error) {
-	b, err := s.data(ctx, at)
-	if err != nil {
-		return nil, err
-	}
-	own, err := findReserved(ctx, b, at)
+	b, own, err := s.account(ctx, at)
 	if err != nil {
 		return nil, err
 	}

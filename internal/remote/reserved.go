@@ -20,16 +20,21 @@ type reserved struct {
 	inbox         string
 }
 
-func findReserved(ctx context.Context, b *bus.Bus, at Location) (reserved, error) {
+// account gives the connection for a location, and what is reserved there.
+func (s *Stores) account(ctx context.Context, at Location) (*bus.Bus, reserved, error) {
+	b, err := s.data(ctx, at)
+	if err != nil {
+		return nil, reserved{}, err
+	}
 	installations, err := b.Installations(ctx)
 	if lacksJetStream(err) && at.Scheme == Subject {
 		err = nil
 	}
 	if err != nil {
-		return reserved{}, natsFailure(at, orDenied(b, "STREAM.LIST", err))
+		return nil, reserved{}, natsFailure(at, orDenied(b, "STREAM.LIST", err))
 	}
 	inbox, _, _ := strings.Cut(b.Conn.Opts.InboxPrefix, ".")
-	return reserved{append(installations, b.Names), inbox}, nil
+	return b, reserved{append(installations, b.Names), inbox}, nil
 }
 
 func lacksJetStream(err error) bool {

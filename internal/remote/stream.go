@@ -111,11 +111,7 @@ func overlap(a, b string) bool {
 
 func (s *Stores) readable(ctx context.Context, r Range) (*log, error) {
 	at := r.Location()
-	b, err := s.data(ctx, at)
-	if err != nil {
-		return nil, err
-	}
-	own, err := findReserved(ctx, b, at)
+	b, own, err := s.account(ctx, at)
 	if err != nil {
 		return nil, err
 	}

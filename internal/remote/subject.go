@@ -38,11 +38,7 @@ func (s *Stores) Publisher(ctx context.Context, at Location) (*Publisher, error)
 			return nil, dag.Fatalf("%s: give one subject, such as nats://orders.new, without wildcards, spaces or empty parts", at)
 		}
 	}
-	b, err := s.data(ctx, at)
-	if err != nil {
-		return nil, err
-	}
-	own, err := findReserved(ctx, b, at)
+	b, own, err := s.account(ctx, at)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package read
 
 import (
 	"context"
+	"errors"
 	"path"
 	"slices"
 	"strings"
@@ -57,7 +58,11 @@ func matching(ctx context.Context, bucket remote.Bucket, at remote.Location, pat
 			return nil, err
 		}
 		found := slices.DeleteFunc(slices.Clone(all), func(o remote.Object) bool { return !matches(o.Key) })
-		folder, changing := unfinishedFolder(all, found)
+		above, err := journalsAbove(ctx, bucket, prefix)
+		if err != nil {
+			return nil, err
+		}
+		folder, changing := unfinishedFolder(append(all, above...), found)
 		switch {
 		case !changing:
 			return found, nil
@@ -81,14 +86,31 @@ func selector(key string) (prefix string, matches func(string) bool) {
 		return folder, func(name string) bool { return !hiddenFrom("", name[len(folder):]) }
 	}
 	base, _ := path.Split(key[:wild])
-	pattern, prefix := key[len(base):], key[:wild]
-	if strings.HasPrefix(pattern, "part-") {
-		prefix = base // where a commit's journal is
-	}
-	return prefix, func(name string) bool {
+	pattern := key[len(base):]
+	return key[:wild], func(name string) bool {
 		name = name[len(base):]
 		inside := doublestar.MatchUnvalidated(pattern, name) || doublestar.MatchUnvalidated(pattern+"/**", name) || strings.HasPrefix(name, pattern+"/")
 		return inside && !hiddenFrom(pattern, name)
+	}
+}
+
+// journalsAbove finds the journals of commits that reach into a prefix from outside:
+// from its folder, and from those of which that is a partition.
+func journalsAbove(ctx context.Context, bucket remote.Bucket, prefix string) (journals []remote.Object, err error) {
+	for folder, _ := path.Split(prefix); ; folder, _ = path.Split(strings.TrimSuffix(folder, "/")) {
+		if folder != prefix {
+			// Credentials may be limited to the prefix.
+			journal, err := bucket.Stat(ctx, folder+remote.Unfinished)
+			if failure, ok := errors.AsType[*dag.Failure](err); err != nil && (!ok || failure.Kind != dag.Fatal) {
+				return nil, err
+			}
+			if journal != nil {
+				journals = append(journals, *journal)
+			}
+		}
+		if !strings.Contains(path.Base(folder), "=") {
+			return journals, nil
+		}
 	}
 }
 

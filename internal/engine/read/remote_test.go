@@ -111,8 +111,11 @@ func TestBucketChangesAreNoticed(t *testing.T) {
 			t.Errorf("%s: an object of the same size passed for the old one: %v", url, err)
 		}
 		f.must(remote.WriteAll(f.ctx, f.upload(url), "t/"+remote.Unfinished, nil))
-		_, err := matching(f.ctx, f.upload(url), remote.Location{Key: "t"}, 0)
-		f.wantFatal(err, "half written")
+		f.must(remote.WriteAll(f.ctx, f.upload(url), "t/d=1/h=2/part-0.csv", nil))
+		for _, key := range []string{"t", "t/a*", "t/d=1", "t/d=*", "t/d=1/h=2/part-*"} {
+			_, err := matching(f.ctx, f.upload(url), remote.Location{Key: key}, 0)
+			f.wantFatal(err, "half written")
+		}
 	}
 }
 
@@ -139,6 +142,7 @@ func TestMessages(t *testing.T) {
 	}{
 		{payloads: []string{"one\n", "", "two \"lines\"\r\nhere"}, want: "line VARCHAR\n1|one\n2|\n3|two \"lines\"\r\nhere"},
 		{spec: json, payloads: []string{`{"a":1}`, "", "{\n \"a\": 2\n}\n", `[{"a":3},{"a":4}]`, "{\"a\":5}\n{}"}, want: "a BIGINT\n1|1\n3|2\n4|3\n4|4\n5|5\n5|NULL"},
+		{spec: json, payloads: []string{`{"a":NaN}`, `[{"a":-Infinity},]`}, want: "a DOUBLE\n1|nan\n2|-inf"},
 		{spec: json, payloads: []string{`{"time":"noon"}`}, want: "time_1 VARCHAR\n1|noon"},
 		{spec: csv, payloads: []string{"1,x", "a,b\n2,\"y,\nz\"\r\n3,"}, want: "a BIGINT, b VARCHAR\n1|1|x\n2|2|y,\nz\n2|3|NULL"},
 		{spec: headed, payloads: []string{"a;b\n1;x", "a;b\r\n2;y\r\n"}, want: "a BIGINT, b VARCHAR\n1|1|x\n2|2|y"},
