@@ -69,7 +69,10 @@ func (l *lister) path(path string) error {
 
 func (l *lister) resolve(path string) (string, error) {
 	target, err := l.paths.Resolve(path)
-	if err != nil {
+	switch {
+	case errors.Is(err, confine.ErrRefused):
+		return "", dag.Fatalf("%v", err)
+	case err != nil:
 		return "", unreachable(path, err)
 	}
 	return target, nil
