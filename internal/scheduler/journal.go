@@ -13,7 +13,7 @@ import (
 const (
 	// eventLinger gathers the events of several turns into one synced write, which
 	// would otherwise compete for the disk with the facts that jobs wait on.
-	eventLinger = 5 * time.Millisecond
+	eventLinger = 20 * time.Millisecond
 	// maxUnstoredEvents is where the loop stops taking facts.
 	maxUnstoredEvents = 50_000
 )
