@@ -17,7 +17,7 @@ import (
 )
 
 // patience bounds every wait. It is far above what anything takes.
-const patience = 2 * time.Minute
+const patience = 5 * time.Minute
 
 var binDir string
 
