@@ -8,12 +8,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
+	"net"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/jsm.go/natscontext"
@@ -85,7 +88,7 @@ func (b *Bus) connect(o Options) error {
 	}
 	b.Conn, err = settings.Connect(append(b.connectionOptions(o.Name), o.NATS...)...)
 	switch {
-	case errors.Is(err, nats.ErrNoServers) || os.IsTimeout(err):
+	case unreachable(err):
 		return fmt.Errorf("%w: NATS does not answer at %s", ErrNoScheduler, withoutCredentials(settings.ServerURL()))
 	case err != nil:
 		return fmt.Errorf("connect to NATS: %w", err)
@@ -110,6 +113,11 @@ func withoutCredentials(urls string) string {
 		}
 	}
 	return strings.Join(addresses, ", ")
+}
+
+// unreachable reports whether a connection failed on the way, so that it may work later.
+func unreachable(err error) bool {
+	return errors.Is(err, nats.ErrNoServers) || os.IsTimeout(err) || errors.Is(err, io.EOF) || errors.As(err, new(syscall.Errno)) && errors.As(err, new(*net.OpError))
 }
 
 func (o Options) settings() (*natscontext.Context, error) {

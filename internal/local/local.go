@@ -40,7 +40,7 @@ type Cluster struct {
 
 // drain is how long workers get to see killed tasks end, and to remove what those
 // staged. Nothing will be there to do that later.
-const drain = 3 * time.Second
+const drain = 5 * time.Second
 
 var errClosed = errors.New("the cluster was closed")
 

@@ -133,7 +133,15 @@ func (b *inBucket) Stage(ctx context.Context, db *duck.DB, query string, attempt
 	}
 	folder := b.staging + attempt.Attempt.String() + "/"
 	staged, err := b.stageWith(ctx, db, b.env.Scratch, query, attempt, func(part file, content *os.File) error {
-		return b.bucket.Put(ctx, folder+part.path+stagedSuffix, content, part.Size())
+		// A server may store an upload whose request was cut off, after the clean-up has
+		// passed. So one that is under way gets a moment to end.
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		upload, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		defer context.AfterFunc(ctx, func() { time.AfterFunc(2*time.Second, cancel) })()
+		return b.bucket.Put(upload, folder+part.path+stagedSuffix, content, part.Size())
 	})
 	// An attempt that ends after the commit has nobody to clear up after it.
 	records, _ := b.records(ctx)
