@@ -56,8 +56,13 @@ func (h host) link(t *testing.T, hub host, n int) {
 func (h host) Dial(network, address string) (conn net.Conn, err error) {
 	done := make(chan struct{})
 	go func() {
-		defer close(done)
-		runtime.LockOSThread() // the thread ends with this goroutine
+		// The thread must never run other work, nor end: that would kill the
+		// processes that were once started from it.
+		runtime.LockOSThread()
+		defer func() {
+			close(done)
+			select {}
+		}()
 		var namespace *os.File
 		if namespace, err = os.Open("/run/netns/" + string(h)); err != nil {
 			return
