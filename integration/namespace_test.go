@@ -111,17 +111,20 @@ leafnodes {remotes: [{url: "nats://b:pw@10.0.2.1:7422"}]}`)
 	c.connect(client.Options{DataDir: c.state, NATS: []nats.Option{nats.SetCustomDialer(hub)}})
 	c.awaitWorkers(2)
 
-	id := c.startGated()
-	ip(t, "-n %s link set link2 down", hub)
-	c.awaitWorkers(1)
-	ip(t, "-n %s link set link2 up", hub)
-	c.awaitWorkers(2)
-	events := c.finishGated(id)
+	events := c.finishGated(c.startGated())
 	for _, worker := range []string{"a", "b"} {
 		if countEvents(events, func(e bus.Event) bool { return e.Worker == worker && e.Metrics != nil && e.Metrics.ShuffleRemote > 0 }) == 0 {
 			t.Errorf("worker %s fetched nothing", worker)
 		}
 	}
+
+	check(t, errors.Join(os.Remove(c.path("gate")), os.Remove(c.path("reduces"))))
+	id := c.startGated()
+	ip(t, "-n %s link set link2 down", hub)
+	c.awaitWorkers(1)
+	ip(t, "-n %s link set link2 up", hub)
+	c.awaitWorkers(2)
+	c.finishGated(id)
 
 	// Objects, too, cross the leaf node both ways.
 	large := c.end(c.submit("steps: [{range: 400000, partitions: 4}, {run: cat, checkpoint: true, max_per_worker: 1}, {repartition: 2}]"))
