@@ -91,7 +91,15 @@ func (j jobs) events(id client.ID) (events []bus.Event) {
 // checkEvents verifies what the event stream promises of a job, whatever died.
 func (j jobs) checkEvents(id client.ID) []bus.Event {
 	j.t.Helper()
-	events := j.events(id)
+	// An attempt that lost to its copy may end after the job has.
+	var events []bus.Event
+	await(j.t, "every task to end", func() bool {
+		events = j.events(id)
+		count := func(kind bus.EventType) int {
+			return countEvents(events, func(e bus.Event) bool { return e.Job == id && e.Type == kind })
+		}
+		return count(bus.TaskEnded) >= count(bus.TaskStarted)
+	})
 	counts, open := map[bus.EventType]int{}, map[string]bool{}
 	for i, e := range events {
 		equal(j.t, "seq", e.Seq, uint64(i+1))
