@@ -248,16 +248,9 @@ func (s *objectStore) Clear(ctx context.Context, prefix string) error {
 // drop spares the chunks that a copy shares. It leaves no markers behind, so that
 // a folder which is overwritten daily does not slow every listing.
 func (s *objectStore) drop(ctx context.Context, doomed func(key string) bool) error {
-	infos, err := s.infos(ctx)
+	infos, shared, err := s.condemn(ctx, doomed)
 	if err != nil {
 		return err
-	}
-	shared := map[string]bool{}
-	for key, info := range infos {
-		if !doomed(key) {
-			shared[info.NUID] = shared[info.NUID] || !info.Deleted
-			delete(infos, key)
-		}
 	}
 	for key, info := range infos {
 		// The chunks go first, as nothing would lead to them afterwards.
@@ -271,4 +264,35 @@ func (s *objectStore) drop(ctx context.Context, doomed func(key string) bool) er
 		}
 	}
 	return nil
+}
+
+// condemn gives the doomed keys, and the chunks that others still need. A key that
+// shares its chunks is marked as deleted before the deciding look, so that of two
+// which are removed at once, at least one sees that the other is going.
+func (s *objectStore) condemn(ctx context.Context, doomed func(key string) bool) (map[string]jetstream.ObjectInfo, map[string]bool, error) {
+	for {
+		infos, err := s.infos(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		shared := map[string]bool{}
+		for key, info := range infos {
+			if !doomed(key) {
+				shared[info.NUID] = shared[info.NUID] || !info.Deleted
+				delete(infos, key)
+			}
+		}
+		settled := true
+		for _, info := range infos {
+			if shared[info.NUID] && !info.Deleted {
+				info.Deleted, settled = true, false
+				if err := s.announce(ctx, info); err != nil {
+					return nil, nil, err
+				}
+			}
+		}
+		if settled {
+			return infos, shared, nil
+		}
+	}
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/bustest"
@@ -316,4 +317,25 @@ func TestARangeThatAgesOutIsAnError(t *testing.T) {
 	remotetest.NewStream(t, s.Own, config)
 	_, err = sequences(t, s, r)
 	fails(t, err, dag.Fatal, "deleted and made again")
+}
+
+func TestChunksGoWithTheLastOfTwoCopiesRemovedAtOnce(t *testing.T) {
+	s, ctx := newStores(t), t.Context()
+	url, _ := remotetest.NewObjectStore(t, s.Own, jetstream.ObjectStoreConfig{})
+	bucket := open(t, s, url)
+	stream, err := s.Own.JS.Stream(ctx, "OBJ_"+strings.TrimPrefix(url, "object://"))
+	must(t, err)
+	for round := range 20 {
+		must(t, WriteAll(ctx, bucket, "first", noise(10)))
+		must(t, bucket.Copy(ctx, stat(t, bucket, "first"), "second", ""))
+		var removals errgroup.Group
+		for _, key := range []string{"first", "second"} {
+			removals.Go(func() error { return bucket.Clear(ctx, key) })
+		}
+		must(t, removals.Wait())
+		info, err := stream.Info(ctx)
+		if must(t, err); info.State.Msgs != 0 {
+			t.Fatalf("round %d leaves %d messages", round, info.State.Msgs)
+		}
+	}
 }
