@@ -14,7 +14,7 @@
 // A Replan without a Hint says that a file changed: plan as at first.
 //
 // Lines reach DuckDB in one of two ways. Plain ones go as they are, in place or
-// as a copied range (plain.go). Whatever DuckDB would misread or could not place
+// as a copied range (plain.go) that may have only the needed fields (sieve.go). Whatever DuckDB would misread or could not place
 // in an error, and all of an exact table, is first framed into records and
 // written to a tidy file that carries each one's line number (tidy.go).
 //

@@ -43,8 +43,9 @@ func (s *Scan) mayBePlain(p *Piece) bool {
 	return plain
 }
 
-// plain adds a piece as a branch of its own bytes, or returns errNotPlain.
-func (s *Scan) plain(ctx context.Context, index int, src *source) error {
+// plain adds a piece as a branch of its own bytes, or returns errNotPlain. If it may
+// sift them, it may also return errIrregular.
+func (s *Scan) plain(ctx context.Context, index int, src *source, sift bool) error {
 	if src.messages != nil && isJSON(s.schema.Format) {
 		return s.plainMessages(index, src)
 	}
@@ -60,27 +61,35 @@ func (s *Scan) plain(ctx context.Context, index int, src *source) error {
 	if src.header != "" {
 		headerLines = 1
 	}
-	inPlace := src.direct && src.piece.whole() && src.at == src.data && src.data.Lines == headerLines &&
+	var sifter *sieve
+	if sift {
+		sifter = newSieve(src, s.content, positions)
+	}
+	inPlace := sifter == nil && src.direct && src.piece.whole() && src.at == src.data && src.data.Lines == headerLines &&
 		!strings.Contains(src.header, "\r") && (!delimited(s.schema.Format) || strings.Count(src.header, src.delimiter) == len(src.names)-1)
 	var path string
 	if !inPlace {
-		path, err = s.copyOf(ctx, src)
+		path, err = s.copyOf(ctx, src, sifter)
 	} else if err = s.inspect(ctx, src, nil); err == nil {
 		path, err = s.scratch.pattern(src.piece.Target)
 	}
 	if err != nil {
 		return err
 	}
-	s.addBranch(index, path, s.plainBranch(src, positions, inPlace && src.header != ""))
+	s.addBranch(index, path, s.plainBranch(src, sifter, positions, inPlace && src.header != ""))
 	return nil
 }
 
-func (s *Scan) copyOf(ctx context.Context, src *source) (string, error) {
+func (s *Scan) copyOf(ctx context.Context, src *source, sifter *sieve) (string, error) {
 	file, err := s.scratch.file()
 	if err != nil {
 		return "", err
 	}
-	err = s.inspect(ctx, src, file)
+	var out io.Writer = file
+	if sifter != nil {
+		sifter.out, out = file, sifter
+	}
+	err = s.inspect(ctx, src, out)
 	if closeErr := file.Close(); err == nil {
 		return escapeGlob(file.Name()), closeErr
 	}
@@ -157,7 +166,7 @@ func (s *source) plainLines(lines []byte, count int) bool {
 	return true
 }
 
-func (s *Scan) plainBranch(src *source, positions []int, header bool) branch {
+func (s *Scan) plainBranch(src *source, sifter *sieve, positions []int, header bool) branch {
 	var columns []column
 	selected := make([]string, len(s.content))
 	if isJSON(s.schema.Format) {
@@ -170,24 +179,30 @@ func (s *Scan) plainBranch(src *source, positions []int, header bool) branch {
 		}
 		return branch{function: "read_json", options: jsonOptions(columns, 0), selected: selected}
 	}
-	for i := range max(len(src.names), 1) {
-		columns = append(columns, column{Name: positionalName(i), Type: varchar})
+	ending := `\n`
+	if sifter != nil {
+		columns = sifter.columns()
+	} else {
+		for i := range max(len(src.names), 1) {
+			columns = append(columns, column{Name: positionalName(i), Type: varchar})
+		}
+		if src.crlf {
+			ending = `\r\n`
+		}
 	}
+	converted := make([]bool, len(positions))
 	for i, position := range positions {
 		if selected[i] = "NULL::VARCHAR"; position >= 0 {
 			selected[i] = positionalName(position)
+			converted[i] = sifter != nil && sifter.converts(position)
 		}
 	}
 	dialect := fmt.Sprintf(`delim = %s, quote = '"', escape = '"', allow_quoted_nulls = %t`, duck.String(src.delimiter), !src.quotesEmptyText())
 	if s.schema.Format == job.Text {
 		dialect = `delim = '', quote = '', escape = '', force_not_null = ['column0']`
 	}
-	ending := `\n`
-	if src.crlf {
-		ending = `\r\n`
-	}
 	options := fmt.Sprintf("%s, %s, header = %t, new_line = '%s'", csvOptions(columns, 0), dialect, header, ending)
-	return branch{function: "read_csv", options: options, selected: selected}
+	return branch{function: "read_csv", options: options, selected: selected, converted: converted}
 }
 
 // csvOptions and jsonOptions turn off all of DuckDB's own guessing.

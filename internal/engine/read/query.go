@@ -20,6 +20,8 @@ type branch struct {
 	function, options, filter string
 	// selected has the SQL of each field of Scan.content.
 	selected []string
+	// converted, if set, says which of them have their field's type already.
+	converted []bool
 	// place, if set, selects the line and envelope of a message.
 	place []string
 	// stored are the columns of Parquet files, and alone keeps one from sharing a call.
@@ -59,6 +61,9 @@ func (s *Scan) branchSQL(b *branch) string {
 		items = append(items[:1], b.place...)
 	}
 	for i, sql := range b.selected {
+		if b.converted != nil && b.converted[i] && !s.converted(i) {
+			sql += "::" + varchar
+		}
 		items = append(items, sql+" AS "+contentName(i))
 	}
 	return fmt.Sprintf("SELECT %s FROM %s([%s], %s)%s", strings.Join(items, ", "), b.function, strings.Join(b.paths, ", "), b.options, b.filter)
@@ -112,7 +117,8 @@ func sharedName(i int) string { return "s" + strconv.Itoa(i) }
 // times by sharedName, if any: DuckDB would compute it again in each arm of a CASE.
 func (s *Scan) column(i int) (value, shared string) {
 	f := &s.needed[i]
-	src := contentName(s.byKey[s.key(f.Key)])
+	at := s.byKey[s.key(f.Key)]
+	src := contentName(at)
 	switch c := s.checked(i); {
 	case f.Origin == fromFolder:
 		c.json = false
@@ -121,13 +127,18 @@ func (s *Scan) column(i int) (value, shared string) {
 		return messageValues[f.Name], ""
 	case f.Origin != fromContent:
 		return s.pieceText(f) + "::" + f.Type, ""
-	case s.schema.Format == job.Parquet:
+	case s.schema.Format == job.Parquet || s.converted(at):
 		return src, ""
 	case quickTest(f, src, src) == "":
 		return c.value(f, src, ""), ""
 	default:
 		return c.value(f, src, sharedName(i)), quickCast(f, src)
 	}
+}
+
+// converted reports whether every branch gives a field of content in its type.
+func (s *Scan) converted(field int) bool {
+	return !slices.ContainsFunc(s.branches, func(b *branch) bool { return b.converted == nil || !b.converted[field] })
 }
 
 // checked converts the needed field i, and fails in a way that blame can read.

@@ -197,7 +197,13 @@ func (s *Scan) addPiece(ctx context.Context, index int) error {
 		return s.parquet(ctx, index)
 	}
 	if s.mayBePlain(piece) {
-		err := withSource(ctx, s.env, s.schema, piece, func(src *source) error { return s.plain(ctx, index, src) })
+		plain := func(sift bool) error {
+			return withSource(ctx, s.env, s.schema, piece, func(src *source) error { return s.plain(ctx, index, src, sift) })
+		}
+		err := plain(true)
+		if errors.Is(err, errIrregular) {
+			err = plain(false)
+		}
 		if !errors.Is(err, errNotPlain) {
 			return err
 		}
