@@ -1,6 +1,9 @@
 package dag
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
 	// aheadTarget is the work that is queued behind each slot: enough to cover the
@@ -27,6 +30,7 @@ type pace struct {
 	// total and inputBytes give the rate at which stored input is processed.
 	total      time.Duration
 	inputBytes int64
+	precedent  *precedent
 }
 
 const (
@@ -35,12 +39,13 @@ const (
 )
 
 // cost is the share of a worker's queue that one task takes. It is zero for
-// tasks that are long or have not been timed, which are never queued.
+// tasks that are long, or of which nothing is known: those are never queued.
 func (p *pace) cost() time.Duration {
-	if p.samples == 0 || p.mean > aheadTarget/2 {
+	mean := cmp.Or(p.mean, p.precedent.mean)
+	if mean == 0 || mean > aheadTarget/2 {
 		return 0
 	}
-	return max(p.mean, aheadTarget/time.Duration(min(p.samples*aheadGrowth, maxAhead)))
+	return max(mean, aheadTarget/time.Duration(min(max(p.samples, 1)*aheadGrowth, maxAhead)))
 }
 
 func (s *Scheduler) observe(st *stage, a *attempt, took time.Duration) {
@@ -58,8 +63,15 @@ func (s *Scheduler) observe(st *stage, a *attempt, took time.Duration) {
 	p.mean += (took - p.mean) / time.Duration(min(p.samples, meanWindow))
 	p.total += took
 	p.inputBytes += a.inputBytes
+	*p.precedent = precedent{mean: p.mean, at: s.now}
 	if wasShort != (p.cost() > 0) {
 		st.run.declinedHungry = 0
+	}
+	if wasShort && p.cost() == 0 {
+		// A queue of long tasks would keep its worker from stages of higher priority.
+		for queued := range st.run.attempts.all() {
+			s.recall(queued)
+		}
 	}
 	s.considerSpeculation(st)
 }
@@ -81,8 +93,8 @@ func (s *Scheduler) mayQueue(st *stage, p int, w *worker) bool {
 		w.hungry.link.unlink()
 		return false
 	}
-	// At the stage's tail a worker gets no more than its share of what is left.
-	left, slots := r.pending+r.attempts.len, max(s.roster.slots, 1)
+	// When little work is left, a worker gets no more than its share of it.
+	left, slots := s.pending+s.queued+s.started, max(s.roster.slots, 1)
 	return w.slots.queued.len < (left+slots-1)/slots*w.Slots
 }
 

@@ -39,6 +39,7 @@ type leader struct {
 	backlogged   list[*worker]
 	drains       list[*worker]
 	speculation  speculation
+	precedents   map[string]*precedent
 	// owed holds the discards that no worker could be asked for.
 	owed []*discard
 

@@ -89,7 +89,7 @@ func (r *run) reconsiderVacancies() { r.declinedFree, r.declinedHungry = 0, 0 }
 
 func (s *Scheduler) runOf(st *stage) *run {
 	if st.run == nil {
-		st.run = &run{stage: st, owner: st.owner(), tasks: make([]task, st.info.Tasks)}
+		st.run = &run{stage: st, owner: st.owner(), tasks: make([]task, st.info.Tasks), pace: pace{precedent: s.precedentFor(st)}}
 		s.runs.push(&st.run.link, st)
 		if st.tries == nil {
 			st.tries = make([]int32, st.info.Tasks)

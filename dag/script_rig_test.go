@@ -191,7 +191,7 @@ func (r *rig) submit(c command) {
 	id := dag.JobID(r.seq + 1)
 	r.jobIDs[c.words[0]], r.jobs[id] = id, rigJob{c.words[0], plans(c.body), c.has("manual")}
 	r.record(dag.Submitted{
-		Pool: c.text("pool", ""), Group: c.text("group", ""), Timeout: c.duration("timeout", 0),
+		Name: c.words[0], Pool: c.text("pool", ""), Group: c.text("group", ""), Timeout: c.duration("timeout", 0),
 		Invalid: c.text("invalid", ""), Skipped: c.text("skipped", ""),
 	})
 }
