@@ -58,10 +58,9 @@ type Bus struct {
 	JS    jetstream.JetStream
 	Log   *slog.Logger
 
-	apiPrefix string
-	statuses  lazy[jetstream.KeyValue]
-	objects   Store
-	results   Store
+	statuses lazy[jetstream.KeyValue]
+	objects  Store
+	results  Store
 }
 
 // Dial connects to NATS.
@@ -93,11 +92,11 @@ func (b *Bus) connect(o Options) error {
 	case err != nil:
 		return fmt.Errorf("connect to NATS: %w", err)
 	}
-	b.apiPrefix = strings.TrimSuffix(cmp.Or(settings.JSAPIPrefix(), jetstream.DefaultAPIPrefix), ".") + "."
+	apiPrefix := strings.TrimSuffix(cmp.Or(settings.JSAPIPrefix(), jetstream.DefaultAPIPrefix), ".") + "."
 	if domain := settings.JSDomain(); domain != "" {
-		b.apiPrefix = "$JS." + domain + ".API."
+		apiPrefix = "$JS." + domain + ".API."
 	}
-	b.JS, err = jetstream.NewWithAPIPrefix(b.Conn, b.apiPrefix)
+	b.JS, err = jetstream.NewWithAPIPrefix(b.Conn, apiPrefix)
 	return err
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/pull"
 )
 
 // statusDelay is how long a job that is being planned may still lack a status.
@@ -89,7 +90,7 @@ type storedCursor struct {
 
 func (b *Bus) readCursor(ctx context.Context, key string) (s storedCursor, err error) {
 	bucket := b.Names.CursorBucket()
-	entry, err := b.Look(ctx, "KV_"+bucket, Lookup{LastOn: "$KV." + bucket + "." + key})
+	entry, err := pull.Look(ctx, b.JS, "KV_"+bucket, pull.Lookup{LastOn: "$KV." + bucket + "." + key})
 	switch {
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		return s, nil
@@ -98,7 +99,7 @@ func (b *Bus) readCursor(ctx context.Context, key string) (s storedCursor, err e
 	case json.Unmarshal(entry.Data, &s.cursor) != nil:
 		return s, Permanent(CursorError("the cursor is damaged; " + b.startOver(key)))
 	}
-	s.revision, s.changed = entry.Sequence, entry.Time
+	s.revision, s.changed = entry.Seq, entry.Time
 	return s, nil
 }
 

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/sluice/sluice/internal/pull"
 )
 
 // EventPosition names the last event that a reader has dealt with. Seq starts
@@ -65,15 +67,15 @@ func (f *EventFeed) read(ctx context.Context, stopAtEnd bool, handle func([]Even
 		if stopAtEnd && at.message >= at.end {
 			return nil
 		}
-		return b.followOnce(ctx, b.Names.EventStream(), "", at.message, func(d delivery) error {
-			events, err := decodeEvents(d.data)
+		return b.followOnce(ctx, b.Names.EventStream(), "", at.message, func(m *pull.Message) error {
+			events, err := decodeEvents(m.Data)
 			if err != nil {
-				b.Log.Warn("skipping junk in the event stream", "seq", d.seq, "error", err)
+				b.Log.Warn("skipping junk in the event stream", "seq", m.Seq, "error", err)
 			}
-			if err := f.show(d.seq, events, handle); err != nil {
+			if err := f.show(m.Seq, events, handle); err != nil {
 				return err
 			}
-			if stopAtEnd && (d.seq >= at.end || d.pending == 0) {
+			if stopAtEnd && (m.Seq >= at.end || m.Pending == 0) {
 				return errStop
 			}
 			return nil

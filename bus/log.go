@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/pull"
 	"github.com/sluice/sluice/tracker"
 )
 
@@ -99,15 +100,15 @@ type Entry struct {
 // ReadLog calls handle for each entry after a sequence, in order, until handle
 // fails or ctx ends.
 func (b *Bus) ReadLog(ctx context.Context, after uint64, handle func(Entry) error) error {
-	return b.follow(ctx, b.Names.LogStream(), "", after, func(d delivery) error {
-		e := Entry{Stamp: dag.Stamp{Seq: d.seq, At: d.at}, Backlog: d.pending}
-		if e.Err = checkFirstHand(d.header); e.Err != nil {
+	return b.follow(ctx, b.Names.LogStream(), "", after, func(m *pull.Message) error {
+		e := Entry{Stamp: dag.Stamp{Seq: m.Seq, At: m.Time}, Backlog: m.Pending}
+		if e.Err = checkFirstHand(m.Header); e.Err != nil {
 			return handle(e)
 		}
-		switch d.subject {
+		switch m.Subject {
 		case b.Names.report(), b.Names.verdict():
 			var r Record
-			err := unseal(ctx, b, d.header, d.data, &r)
+			err := unseal(ctx, b, m.Header, m.Data, &r)
 			if err == nil && r.Firing != nil {
 				e.Firing, e.Submission = r.Firing, &r.Firing.Schedule.Submission
 			} else if err == nil {
@@ -121,18 +122,18 @@ func (b *Bus) ReadLog(ctx context.Context, after uint64, handle func(Entry) erro
 				e.Fact = nil
 			}
 		case b.Names.Submit():
-			s, err := ReadSubmission(d.header, d.data)
+			s, err := ReadSubmission(m.Header, m.Data)
 			e.Submission, e.Err = &s, err
 		case b.Names.Cancel():
 			var id dag.JobID
-			if id, e.Err = ParseJobID(string(d.data)); e.Err == nil {
+			if id, e.Err = ParseJobID(string(m.Data)); e.Err == nil {
 				e.Fact = dag.CancelRequested{Stamp: e.Stamp, Job: id}
 			}
 		case b.Names.epoch():
 			e.Epoch = true
 		}
 		if e.Err != nil && e.Submission == nil {
-			e.Err = fmt.Errorf("on %s: %w", d.subject, e.Err)
+			e.Err = fmt.Errorf("on %s: %w", m.Subject, e.Err)
 		}
 		return handle(e)
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/robfig/cron/v3"
 
 	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/pull"
 )
 
 // ErrNoSchedule says that there is no schedule of a name.
@@ -208,18 +209,18 @@ func (b *Bus) pastFirings(ctx context.Context, handle func(Firing) error) error 
 }
 
 func (b *Bus) newFirings(ctx context.Context, handle func(Firing) error) error {
-	return b.followOnce(ctx, b.Names.ScheduleStream(), b.Names.due("*"), 0, func(d delivery) error {
+	return b.followOnce(ctx, b.Names.ScheduleStream(), b.Names.due("*"), 0, func(m *pull.Message) error {
 		var s Schedule
 		var next func(time.Time) time.Time
-		err := errors.Join(checkFirstHand(d.header), Unmarshal(d.data, &s))
+		err := errors.Join(checkFirstHand(m.Header), Unmarshal(m.Data, &s))
 		if err == nil {
 			next, err = s.Times()
 		}
 		if err != nil {
-			b.Log.Warn("skipping junk", "subject", d.subject, "error", err)
+			b.Log.Warn("skipping junk", "subject", m.Subject, "error", err)
 			return nil
 		}
-		return handle(Firing{Schedule: s, At: latest(next, d.at)})
+		return handle(Firing{Schedule: s, At: latest(next, m.Time)})
 	})
 }
 

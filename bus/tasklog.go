@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/pull"
 )
 
 // LogChunk is a run of what one attempt wrote to stderr.
@@ -34,10 +35,10 @@ func (b *Bus) AppendLog(ctx context.Context, job dag.JobID, chunk LogChunk) erro
 func (b *Bus) ReadLogs(ctx context.Context, job dag.JobID, finish <-chan struct{}, handle func(LogChunk) error) error {
 	stream, subject := b.Names.OutputStream(), b.Names.output(jobToken(job))
 	var shown uint64
-	show := func(d delivery) error {
-		shown = d.seq
+	show := func(m *pull.Message) error {
+		shown = m.Seq
 		var chunk LogChunk
-		if err := Unmarshal(d.data, &chunk); err != nil {
+		if err := Unmarshal(m.Data, &chunk); err != nil {
 			b.Log.Warn("skipping junk", "subject", subject, "error", err)
 			return nil
 		}
@@ -54,8 +55,8 @@ func (b *Bus) ReadLogs(ctx context.Context, job dag.JobID, finish <-chan struct{
 		}
 	}()
 	var failed error
-	err := b.follow(live, stream, subject, 0, func(d delivery) error {
-		failed = show(d)
+	err := b.follow(live, stream, subject, 0, func(m *pull.Message) error {
+		failed = show(m)
 		return failed
 	})
 	if failed != nil || !errors.Is(context.Cause(live), errStop) {
@@ -66,8 +67,8 @@ func (b *Bus) ReadLogs(ctx context.Context, job dag.JobID, finish <-chan struct{
 	if err != nil || end == nil || end.Sequence <= shown {
 		return err
 	}
-	return b.follow(ctx, stream, subject, shown, func(d delivery) error {
-		if err := show(d); err != nil || d.seq < end.Sequence {
+	return b.follow(ctx, stream, subject, shown, func(m *pull.Message) error {
+		if err := show(m); err != nil || m.Seq < end.Sequence {
 			return err
 		}
 		return errStop

@@ -110,7 +110,7 @@ func (s *objectStore) scanIndex(ctx context.Context, o Object) (index []chunk, e
 	err = s.walk(ctx, walk{subject: s.chunkSubject(o.Chunks.ID), next: 1, last: math.MaxUint64, headersOnly: true, use: func(m *Message) error {
 		index = append(index, chunk{offset, m.Seq})
 		// A message has its data, or else this header.
-		size, _ := strconv.ParseInt(m.header.Get("Nats-Msg-Size"), 10, 64)
+		size, _ := strconv.ParseInt(m.Header.Get("Nats-Msg-Size"), 10, 64)
 		offset += size + int64(len(m.Data))
 		return nil
 	}})

@@ -104,7 +104,7 @@ func (p *Publisher) Stored(ctx context.Context, prefix string, mark uint64) (map
 		return ids, nil
 	}
 	w := walk{subject: p.at.Name, next: mark + 1, last: p.out.last, headersOnly: true, use: func(m *Message) error {
-		if id := m.header.Get(jetstream.MsgIDHeader); strings.HasPrefix(id, prefix) {
+		if id := m.Header.Get(jetstream.MsgIDHeader); strings.HasPrefix(id, prefix) {
 			ids[id] = true
 		}
 		return nil

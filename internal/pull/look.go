@@ -1,26 +1,14 @@
-package bus
+package pull
 
 import (
 	"context"
 	"encoding/json"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
-
-// API gives the subject of a JetStream request, in the connection's domain.
-func (b *Bus) API(request string) string {
-	switch o := b.JS.Options(); {
-	case o.Domain != "":
-		return "$JS." + o.Domain + ".API." + request
-	case o.APIPrefix != "":
-		return strings.TrimSuffix(o.APIPrefix, ".") + "." + request
-	}
-	return jetstream.DefaultAPIPrefix + request
-}
 
 // Lookup names one message: the first on NextOn at or after Seq, or the last on LastOn.
 type Lookup struct {
@@ -31,14 +19,14 @@ type Lookup struct {
 
 // Look gives a message of a stream, or nil. It asks the stream's leader, whereas
 // the library may be answered by a replica or a mirror that lags.
-func (b *Bus) Look(ctx context.Context, stream string, l Lookup) (*jetstream.RawStreamMsg, error) {
-	ctx, cancel := context.WithTimeout(ctx, b.JS.Options().DefaultTimeout)
+func Look(ctx context.Context, js jetstream.JetStream, stream string, l Lookup) (*Message, error) {
+	ctx, cancel := context.WithTimeout(ctx, js.Options().DefaultTimeout)
 	defer cancel()
 	request, err := json.Marshal(l)
 	if err != nil {
 		return nil, err
 	}
-	reply, err := b.Conn.RequestWithContext(ctx, b.API("STREAM.MSG.GET."+stream), request)
+	reply, err := js.Conn().RequestWithContext(ctx, api(js, "STREAM.MSG.GET."+stream), request)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +49,7 @@ func (b *Bus) Look(ctx context.Context, stream string, l Lookup) (*jetstream.Raw
 		return nil, answer.Error
 	}
 	m := answer.Message
-	found := &jetstream.RawStreamMsg{Subject: m.Subject, Sequence: m.Seq, Data: m.Data, Time: m.Time}
+	found := &Message{Subject: m.Subject, Seq: m.Seq, Data: m.Data, Time: m.Time}
 	if len(m.Hdrs) > 0 {
 		found.Header, err = nats.DecodeHeadersMsg(m.Hdrs)
 	}
