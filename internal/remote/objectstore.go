@@ -63,15 +63,21 @@ func (s *objectStore) infoSubject(key string) string {
 	return "$O." + s.at.Name + ".M." + base64.URLEncoding.EncodeToString([]byte(key))
 }
 
+// description is a key's message, and its place in the stream.
+type description struct {
+	jetstream.ObjectInfo
+	seq uint64
+}
+
 // infos gives the description of every key, those of deleted objects too.
-func (s *objectStore) infos(ctx context.Context) (map[string]jetstream.ObjectInfo, error) {
-	infos := map[string]jetstream.ObjectInfo{}
+func (s *objectStore) infos(ctx context.Context) (map[string]description, error) {
+	infos := map[string]description{}
 	err := s.walk(ctx, walk{subject: "$O." + s.at.Name + ".M.>", next: 1, last: math.MaxUint64, use: func(m *Message) error {
 		if len(infos) == maxListed {
 			return dag.Fatalf("%s holds more than %d objects", s.at, maxListed)
 		}
 		info, err := s.decode(m)
-		infos[info.Name] = info
+		infos[info.Name] = description{info, m.Seq}
 		return err
 	}})
 	return infos, err
@@ -134,9 +140,9 @@ func (s *objectStore) List(ctx context.Context, prefix string) (objects []Object
 	if err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(infos, func(key string, _ jetstream.ObjectInfo) bool { return !strings.HasPrefix(key, prefix) })
+	maps.DeleteFunc(infos, func(key string, _ description) bool { return !strings.HasPrefix(key, prefix) })
 	for _, key := range slices.Sorted(maps.Keys(infos)) {
-		o, err := s.object(ctx, infos[key])
+		o, err := s.object(ctx, infos[key].ObjectInfo)
 		if err != nil {
 			return nil, err
 		}
@@ -190,7 +196,8 @@ func (s *objectStore) describe(key string, c Chunks) jetstream.ObjectInfo {
 	return jetstream.ObjectInfo{ObjectMeta: meta, Bucket: s.at.Name, NUID: c.ID, Chunks: uint32(c.Count)}
 }
 
-// Copy moves no data: both keys name the same chunks.
+// Copy moves no data: both keys name the same chunks. Removing one spares them,
+// but storing over one does not.
 func (s *objectStore) Copy(ctx context.Context, o Object, key, note string) error {
 	old, err := s.info(ctx, key)
 	if err != nil {
@@ -226,8 +233,9 @@ func (s *objectStore) announce(ctx context.Context, info jetstream.ObjectInfo) e
 	return natsFailure(s.at.At(info.Name), orDenied(s.bus, s.infoSubject(info.Name), err))
 }
 
-func (s *objectStore) purge(ctx context.Context, subject string) error {
-	return natsFailure(s.at, orDenied(s.bus, s.config.Name, s.Purge(ctx, jetstream.WithPurgeSubject(subject))))
+func (s *objectStore) purge(ctx context.Context, subject string, limits ...jetstream.StreamPurgeOpt) error {
+	err := s.Purge(ctx, append(limits, jetstream.WithPurgeSubject(subject))...)
+	return natsFailure(s.at, orDenied(s.bus, s.config.Name, err))
 }
 
 func (s *objectStore) Remove(ctx context.Context, objects ...Object) error {
@@ -252,14 +260,19 @@ func (s *objectStore) drop(ctx context.Context, doomed func(key string) bool) er
 	if err != nil {
 		return err
 	}
+	return s.erase(ctx, infos, shared)
+}
+
+// erase removes a key's chunks before its description, as nothing would lead to
+// them afterwards. For the same reason it spares a later description of the key.
+func (s *objectStore) erase(ctx context.Context, infos map[string]description, shared map[string]bool) error {
 	for key, info := range infos {
-		// The chunks go first, as nothing would lead to them afterwards.
 		if !shared[info.NUID] && (info.Size > 0 || info.Deleted) {
 			if err := s.purge(ctx, s.chunkSubject(info.NUID)); err != nil {
 				return err
 			}
 		}
-		if err := s.purge(ctx, s.infoSubject(key)); err != nil {
+		if err := s.purge(ctx, s.infoSubject(key), jetstream.WithPurgeSequence(info.seq+1)); err != nil {
 			return err
 		}
 	}
@@ -269,7 +282,7 @@ func (s *objectStore) drop(ctx context.Context, doomed func(key string) bool) er
 // condemn gives the doomed keys, and the chunks that others still need. A key that
 // shares its chunks is marked as deleted before the deciding look, so that of two
 // which are removed at once, at least one sees that the other is going.
-func (s *objectStore) condemn(ctx context.Context, doomed func(key string) bool) (map[string]jetstream.ObjectInfo, map[string]bool, error) {
+func (s *objectStore) condemn(ctx context.Context, doomed func(key string) bool) (map[string]description, map[string]bool, error) {
 	for {
 		infos, err := s.infos(ctx)
 		if err != nil {
@@ -286,7 +299,7 @@ func (s *objectStore) condemn(ctx context.Context, doomed func(key string) bool)
 		for _, info := range infos {
 			if shared[info.NUID] && !info.Deleted {
 				info.Deleted, settled = true, false
-				if err := s.announce(ctx, info); err != nil {
+				if err := s.announce(ctx, info.ObjectInfo); err != nil {
 					return nil, nil, err
 				}
 			}

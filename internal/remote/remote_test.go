@@ -339,3 +339,21 @@ func TestChunksGoWithTheLastOfTwoCopiesRemovedAtOnce(t *testing.T) {
 		}
 	}
 }
+
+func TestObjectStoredDuringItsKeysRemovalKeepsItsDescription(t *testing.T) {
+	s, ctx, content := newStores(t), t.Context(), noise(chunkSize+1)
+	url, _ := remotetest.NewObjectStore(t, s.Own, jetstream.ObjectStoreConfig{})
+	store := open(t, s, url).(*objectStore)
+	must(t, WriteAll(ctx, store, "key", noise(10)))
+	doomed, shared, err := store.condemn(ctx, func(string) bool { return true })
+	must(t, err)
+	must(t, WriteAll(ctx, store, "key", content))
+	must(t, store.erase(ctx, doomed, shared))
+	checkRanges(t, store, "key", content)
+
+	must(t, store.Clear(ctx, ""))
+	info, err := store.Info(ctx)
+	if must(t, err); info.State.Msgs != 0 {
+		t.Errorf("%d messages are left", info.State.Msgs)
+	}
+}
