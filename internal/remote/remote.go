@@ -179,15 +179,23 @@ func (s *Stores) data(ctx context.Context, at Location) (*bus.Bus, error) {
 	return b, nil
 }
 
-// ReadAll gives the content of a small object, or nil if there is none.
+// rereads bounds the tries at an object that keeps changing.
+const rereads = 10
+
+// ReadAll gives the content of a small object, or nil if there is none. Another
+// process may be replacing or removing it.
 func ReadAll(ctx context.Context, bucket Bucket, key string) ([]byte, error) {
-	o, err := bucket.Stat(ctx, key)
-	if err != nil || o == nil {
-		return nil, err
+	for try := 1; ; try++ {
+		o, err := bucket.Stat(ctx, key)
+		if err != nil || o == nil {
+			return nil, err
+		}
+		content := filler{}
+		err = bucket.Get(ctx, *o, 0, o.Size, &content)
+		if failure, ok := errors.AsType[*dag.Failure](err); !ok || failure.Kind != dag.Replan || try == rereads {
+			return content, err
+		}
 	}
-	content := filler{}
-	err = bucket.Get(ctx, *o, 0, o.Size, &content)
-	return content, err
 }
 
 // WriteAll stores a small object.

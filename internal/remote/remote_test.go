@@ -2,6 +2,7 @@ package remote
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -355,5 +356,35 @@ func TestObjectStoredDuringItsKeysRemovalKeepsItsDescription(t *testing.T) {
 	info, err := store.Info(ctx)
 	if must(t, err); info.State.Msgs != 0 {
 		t.Errorf("%d messages are left", info.State.Msgs)
+	}
+}
+
+// meddled is a bucket that changes once, just before an object is read.
+type meddled struct {
+	Bucket
+	change func()
+}
+
+func (m meddled) Get(ctx context.Context, o Object, from, to int64, w io.Writer) error {
+	m.change()
+	return m.Bucket.Get(ctx, o, from, to, w)
+}
+
+func TestSmallObjectIsReadAgainIfItChanges(t *testing.T) {
+	s := newStores(t)
+	objects, _ := remotetest.NewObjectStore(t, s.Own, jetstream.ObjectStoreConfig{})
+	for name, url := range map[string]string{"S3": remotetest.NewS3(t).Use(t).URL, "ObjectStore": objects} {
+		t.Run(name, func(t *testing.T) {
+			ctx, bucket := t.Context(), open(t, s, url)
+			for want, change := range map[string]func(){
+				"new": func() { must(t, WriteAll(ctx, bucket, "key", []byte("new"))) },
+				"":    func() { must(t, bucket.Remove(ctx, Object{Key: "key"})) },
+			} {
+				must(t, WriteAll(ctx, bucket, "key", []byte("old")))
+				if got, err := ReadAll(ctx, meddled{bucket, sync.OnceFunc(change)}, "key"); err != nil || string(got) != want {
+					t.Errorf("got %q, %v, want %q", got, err, want)
+				}
+			}
+		})
 	}
 }
