@@ -83,10 +83,17 @@ func (list ListFunc[A, K]) erased(ctx context.Context, rawArgs []byte) ([]udf.Pa
 		return nil, err
 	}
 	partitions := make([]udf.Partition, len(typed))
+	firstWith := map[string]int{}
 	for i, p := range typed {
 		key, err := udf.EncodeKey(p.Key)
 		if err != nil {
 			return nil, err
+		}
+		// Some types lose fields in JSON, such as a struct that embeds a time.Time.
+		if first, seen := firstWith[string(key)]; !seen {
+			firstWith[string(key)] = i
+		} else if !reflect.DeepEqual(typed[first].Key, p.Key) {
+			return nil, Permanent(fmt.Errorf("the keys of partitions %d and %d differ, but both are %.200s in JSON", first, i, key))
 		}
 		partitions[i] = udf.Partition{Key: key, Hosts: p.Hosts, Workers: p.Workers}
 	}
