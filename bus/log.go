@@ -22,6 +22,7 @@ type Record struct {
 	Aborted   *dag.Aborted
 	Evicted   *dag.Evicted
 	Firing    *Firing
+	Retired   *Retired
 	// Session and Replaces come with Joined. See [Arrival].
 	Session  uint64
 	Replaces tracker.WorkerID
@@ -79,8 +80,8 @@ func (b *Bus) Report(ctx context.Context, r Record) error {
 	})
 }
 
-// Entry is one message of the log. At most one of Fact, Submission and Epoch is
-// set: a snapshot has none, and neither has junk.
+// Entry is one message of the log. At most one of Fact, Submission, Retired and
+// Epoch is set: a snapshot has none, and neither has junk.
 type Entry struct {
 	dag.Stamp
 	Fact dag.Fact
@@ -89,6 +90,8 @@ type Entry struct {
 	Submission *Submission
 	// Firing is set beside a Submission that a schedule made.
 	Firing *Firing
+	// Retired names a schedule that is gone.
+	Retired *Retired
 	// Epoch marks the start of a term, which is this entry's Seq.
 	Epoch bool
 	// Err says what is wrong with a submission's headers, or why this is junk.
@@ -109,9 +112,13 @@ func (b *Bus) ReadLog(ctx context.Context, after uint64, handle func(Entry) erro
 		case b.Names.report(), b.Names.verdict():
 			var r Record
 			err := unseal(ctx, b, m.Header, m.Data, &r)
-			if err == nil && r.Firing != nil {
+			switch {
+			case err != nil:
+			case r.Firing != nil:
 				e.Firing, e.Submission = r.Firing, &r.Firing.Schedule.Submission
-			} else if err == nil {
+			case r.Retired != nil:
+				e.Retired = r.Retired
+			default:
 				e.Fact, err = r.fact(e.Stamp)
 			}
 			if err != nil && !errors.Is(err, ErrMalformed) && !errors.Is(err, ErrNewerFormat) {

@@ -118,18 +118,27 @@ func (b *Bus) PutSchedule(ctx context.Context, s Schedule) error {
 	return nil
 }
 
-// Schedules lists the schedules by name.
-func (b *Bus) Schedules(ctx context.Context) ([]Schedule, error) {
+// scheduleSubjects counts the messages of the schedule stream by subject.
+func (b *Bus) scheduleSubjects(ctx context.Context, filter string) (map[string]uint64, error) {
 	stream, err := b.JS.Stream(ctx, b.Names.ScheduleStream())
 	if err != nil {
 		return nil, b.notProvisioned(err)
 	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(b.Names.schedule("*")))
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
+	if err != nil {
+		return nil, err
+	}
+	return info.State.Subjects, nil
+}
+
+// Schedules lists the schedules by name.
+func (b *Bus) Schedules(ctx context.Context) ([]Schedule, error) {
+	subjects, err := b.scheduleSubjects(ctx, b.Names.schedule("*"))
 	if err != nil {
 		return nil, err
 	}
 	var schedules []Schedule
-	for _, subject := range slices.Sorted(maps.Keys(info.State.Subjects)) {
+	for _, subject := range slices.Sorted(maps.Keys(subjects)) {
 		msg, err := b.last(ctx, b.Names.ScheduleStream(), subject)
 		if err != nil {
 			return nil, err
@@ -226,3 +235,31 @@ func (b *Bus) newFirings(ctx context.Context, handle func(Firing) error) error {
 
 // Fire logs a firing as a submission. It may be stored twice.
 func (t *Term) Fire(ctx context.Context, f Firing) error { return t.append(ctx, Record{Firing: &f}) }
+
+// Retired says that a schedule was removed, and had last fired for At.
+type Retired struct {
+	Name string
+	At   time.Time
+}
+
+// Retire logs which of these schedules are gone, along with any firing that a
+// leader could still read.
+func (t *Term) Retire(ctx context.Context, runs map[string]LastRun) error {
+	if len(runs) == 0 {
+		return nil
+	}
+	n := t.bus.Names
+	stored, err := t.bus.scheduleSubjects(ctx, ">")
+	if err != nil {
+		return err
+	}
+	for name, last := range runs {
+		if stored[n.schedule(name)]+stored[n.due(name)] > 0 {
+			continue
+		}
+		if err := t.append(ctx, Record{Retired: &Retired{Name: name, At: last.At}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

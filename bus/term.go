@@ -93,7 +93,7 @@ type Snapshot struct {
 	// Guarded lists the recent submissions that have an ID. They stay in the log
 	// for DuplicateWindow, since that is where a restarted server finds their IDs.
 	Guarded []dag.Stamp
-	// LastRuns has an entry for each schedule that has fired.
+	// LastRuns has an entry for each schedule that has fired, until it is retired.
 	LastRuns map[string]LastRun
 }
 

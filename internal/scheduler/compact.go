@@ -119,6 +119,9 @@ func (l *leader) compact(ctx context.Context) error {
 		if err := l.sweep(ctx, c); err != nil && ctx.Err() == nil {
 			l.bus.Log.Warn("old objects were not removed", "error", err)
 		}
+		if err := l.term.Retire(ctx, c.snapshot.LastRuns); err != nil && ctx.Err() == nil {
+			l.bus.Log.Warn("removed schedules were not forgotten", "error", err)
+		}
 		rest := min(snapshotRest*(c.took+time.Since(start)), time.Minute)
 		l.compactor.resting.Store(time.Now().Add(rest).UnixNano())
 	}

@@ -157,6 +157,8 @@ func (l *leader) apply(e bus.Entry) error {
 		return bus.ErrDeposed
 	case e.Epoch && e.Seq == l.term.Number:
 		l.takeOver()
+	case e.Retired != nil:
+		l.retired(e.Retired)
 	case e.Fact != nil:
 		l.handled++
 		l.journal.begin(e.Stamp)

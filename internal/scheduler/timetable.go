@@ -49,3 +49,12 @@ func (l *leader) scheduled(f *bus.Firing, run dag.Submitted) dag.Fact {
 	l.lastRuns[name] = last
 	return run
 }
+
+// retired forgets a schedule, unless one of its name has fired since or has a job
+// that a later one must not overlap.
+func (l *leader) retired(r *bus.Retired) {
+	last := l.lastRuns[r.Name]
+	if _, running := l.dag.Status(last.Job); !running && last.At.Equal(r.At) {
+		delete(l.lastRuns, r.Name)
+	}
+}
