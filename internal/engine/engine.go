@@ -83,12 +83,6 @@ func Offers(options Options) []string {
 // Catalog describes a worker's functions and sources to planners, for dag.Worker.
 func Catalog(registry *task.Registry) []byte { return function.NewSet(registry).Catalog() }
 
-// Warm opens DuckDB, so that the first task need not.
-func (e *Engine) Warm(ctx context.Context) error {
-	_, err := e.database(ctx)
-	return err
-}
-
 // Close frees the engine.
 func (e *Engine) Close() error {
 	e.commands.Close()
