@@ -35,7 +35,7 @@ func (n Names) HasStream(name string) bool {
 			return slices.Contains(bucketWords, word)
 		}
 	}
-	return slices.Contains([]string{n.LogStream(), n.EventStream(), n.OutputStream(), n.ScheduleStream()}, name)
+	return slices.Contains([]string{n.LogStream(), n.EventStream(), n.outputStream(), n.scheduleStream()}, name)
 }
 
 // HasSubject reports whether a subject is below the prefix, or is a pattern that

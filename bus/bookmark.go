@@ -19,8 +19,8 @@ var ErrNameTaken = errors.New("another listener is running under this name")
 
 var listenerNamePattern = regexp.MustCompile(`^[\w-]{1,100}$`)
 
-// ListenerBucket holds a [ListenerRecord] under each listener's name.
-func (n Names) ListenerBucket() string { return string(n) + "-listeners" }
+// listenerBucket holds a [ListenerRecord] under each listener's name.
+func (n Names) listenerBucket() string { return string(n) + "-listeners" }
 
 // holders is how the subjects start on which named listeners answer.
 func (n Names) holders() string { return n.subject("listeners.") }
@@ -67,7 +67,7 @@ func (b *Bus) ClaimBookmark(ctx context.Context, name string) (*Bookmark, error)
 }
 
 func (m *Bookmark) claim(ctx context.Context) error {
-	bucket, err := m.bus.JS.KeyValue(ctx, m.bus.Names.ListenerBucket())
+	bucket, err := m.bus.JS.KeyValue(ctx, m.bus.Names.listenerBucket())
 	if err != nil {
 		return m.bus.notProvisioned(err)
 	}
@@ -144,7 +144,7 @@ func (m *Bookmark) Release() {
 // Listeners gives the record of every named listener, running or not.
 func (b *Bus) Listeners(ctx context.Context) (map[string]ListenerRecord, error) {
 	records := map[string]ListenerRecord{}
-	bucket, err := b.JS.KeyValue(ctx, b.Names.ListenerBucket())
+	bucket, err := b.JS.KeyValue(ctx, b.Names.listenerBucket())
 	if err != nil {
 		return nil, b.notProvisioned(err)
 	}

@@ -67,7 +67,7 @@ type Bus struct {
 func Dial(ctx context.Context, o Options) (*Bus, error) {
 	b := &Bus{Names: cmp.Or(o.Prefix, DefaultPrefix), Log: cmp.Or(o.Log, slog.New(slog.DiscardHandler))}
 	b.objects = Store{bus: b, bucket: b.Names.ObjectBucket()}
-	b.results = Store{bus: b, bucket: b.Names.ResultBucket()}
+	b.results = Store{bus: b, bucket: b.Names.resultBucket()}
 	if !o.Wait {
 		return b, b.connect(o)
 	}

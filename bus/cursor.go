@@ -74,9 +74,9 @@ func (n Names) presence(scope string) string { return n.subject("cursors." + sco
 
 // cursors makes the bucket on a NATS where no scheduler has.
 func (b *Bus) cursors(ctx context.Context) (jetstream.KeyValue, error) {
-	bucket, err := b.JS.KeyValue(ctx, b.Names.CursorBucket())
+	bucket, err := b.JS.KeyValue(ctx, b.Names.cursorBucket())
 	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return b.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: b.Names.CursorBucket()})
+		return b.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: b.Names.cursorBucket()})
 	}
 	return bucket, err
 }
@@ -89,7 +89,7 @@ type storedCursor struct {
 }
 
 func (b *Bus) readCursor(ctx context.Context, key string) (s storedCursor, err error) {
-	bucket := b.Names.CursorBucket()
+	bucket := b.Names.cursorBucket()
 	entry, err := pull.Look(ctx, b.JS, "KV_"+bucket, pull.Lookup{LastOn: "$KV." + bucket + "." + key})
 	switch {
 	case errors.Is(err, jetstream.ErrStreamNotFound):
@@ -121,7 +121,7 @@ func (b *Bus) writeCursor(ctx context.Context, key string, s storedCursor) error
 }
 
 func (b *Bus) startOver(key string) string {
-	return fmt.Sprintf("to start again from the stream's first message, or from `since`, run `nats kv del %s %s`", b.Names.CursorBucket(), key)
+	return fmt.Sprintf("to start again from the stream's first message, or from `since`, run `nats kv del %s %s`", b.Names.cursorBucket(), key)
 }
 
 // ClaimCursor keeps other jobs from a cursor until this one ends. It may be

@@ -19,8 +19,8 @@ func (n Names) KeptFileBucket() string { return string(n) + "-files-kept" }
 // OutboxBucket holds the rows that wait to be published to a subject.
 func (n Names) OutboxBucket() string { return string(n) + "-outbox" }
 
-// CursorBucket holds how far each named cursor has read its stream.
-func (n Names) CursorBucket() string { return string(n) + "-cursors" }
+// cursorBucket holds how far each named cursor has read its stream.
+func (n Names) cursorBucket() string { return string(n) + "-cursors" }
 
 // provisionData makes the buckets that jobs' data passes through. An installation
 // in memory makes them on first use, on disk.
@@ -34,7 +34,7 @@ func (b *Bus) provisionData(ctx context.Context, s Storage) error {
 			return err
 		}
 	}
-	_, err := b.JS.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: b.Names.CursorBucket(), Replicas: s.Replicas})
+	_, err := b.JS.CreateOrUpdateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: b.Names.cursorBucket(), Replicas: s.Replicas})
 	return err
 }
 

@@ -35,7 +35,7 @@ func (b *Bus) Acquire(ctx context.Context, holder string, standby func()) (*Leas
 		var held bool
 		err := b.retryRequest(ctx, "take the lease", func(ctx context.Context) (err error) {
 			if l.bucket == nil {
-				if l.bucket, err = b.JS.KeyValue(ctx, b.Names.LeaseBucket()); err != nil {
+				if l.bucket, err = b.JS.KeyValue(ctx, b.Names.leaseBucket()); err != nil {
 					return err
 				}
 			}

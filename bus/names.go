@@ -25,23 +25,23 @@ func (n Names) LogStream() string { return strings.ToUpper(string(n)) }
 // EventStream holds batches of events.
 func (n Names) EventStream() string { return n.LogStream() + "_EVENTS" }
 
-// OutputStream holds what tasks wrote to stderr.
-func (n Names) OutputStream() string { return n.LogStream() + "_LOGS" }
+// outputStream holds what tasks wrote to stderr.
+func (n Names) outputStream() string { return n.LogStream() + "_LOGS" }
 
-// ScheduleStream holds schedules, and the latest firing of each.
-func (n Names) ScheduleStream() string { return n.LogStream() + "_SCHEDULES" }
+// scheduleStream holds schedules, and the latest firing of each.
+func (n Names) scheduleStream() string { return n.LogStream() + "_SCHEDULES" }
 
 // StatusBucket holds each job's status under its id.
 func (n Names) StatusBucket() string { return string(n) + "-jobs" }
 
-// ResultBucket holds large results, and the documents of jobs that may be retried.
-func (n Names) ResultBucket() string { return string(n) + "-results" }
+// resultBucket holds large results, and the documents of jobs that may be retried.
+func (n Names) resultBucket() string { return string(n) + "-results" }
 
 // ObjectBucket holds large messages and durable blocks.
 func (n Names) ObjectBucket() string { return string(n) + "-objects" }
 
-// LeaseBucket holds the leader's lease.
-func (n Names) LeaseBucket() string { return string(n) + "-lease" }
+// leaseBucket holds the leader's lease.
+func (n Names) leaseBucket() string { return string(n) + "-lease" }
 
 // Submit takes job documents.
 func (n Names) Submit() string { return n.subject("submit") }

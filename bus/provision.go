@@ -62,9 +62,9 @@ func (b *Bus) provision(ctx context.Context, s Storage) (string, error) {
 	}
 	for _, stream := range []jetstream.StreamConfig{
 		{Name: n.EventStream(), Subjects: []string{n.Events()}, MaxAge: s.EventAge, MaxBytes: s.EventBytes},
-		{Name: n.OutputStream(), Subjects: []string{n.output("*")}, MaxAge: s.JobAge, MaxBytes: s.LogBytes},
+		{Name: n.outputStream(), Subjects: []string{n.output("*")}, MaxAge: s.JobAge, MaxBytes: s.LogBytes},
 		// Schedules need roll-ups, with which a publisher could erase the log if they lived there.
-		{Name: n.ScheduleStream(), Subjects: []string{n.schedule("*"), n.due("*")}, MaxMsgsPerSubject: 1, AllowMsgSchedules: true, AllowRollup: true},
+		{Name: n.scheduleStream(), Subjects: []string{n.schedule("*"), n.due("*")}, MaxMsgsPerSubject: 1, AllowMsgSchedules: true, AllowRollup: true},
 	} {
 		stream.Storage, stream.Replicas = storage, s.Replicas
 		if _, err := b.JS.CreateOrUpdateStream(ctx, stream); err != nil {
@@ -74,15 +74,15 @@ func (b *Bus) provision(ctx context.Context, s Storage) (string, error) {
 	announce := &jetstream.RePublish{Source: "$KV." + n.StatusBucket() + ".*", Destination: n.status("{{wildcard(1)}}")}
 	for _, bucket := range []jetstream.KeyValueConfig{
 		{Bucket: n.StatusBucket(), TTL: s.JobAge, RePublish: announce},
-		{Bucket: n.LeaseBucket(), TTL: s.Lease},
-		{Bucket: n.ListenerBucket()},
+		{Bucket: n.leaseBucket(), TTL: s.Lease},
+		{Bucket: n.listenerBucket()},
 	} {
 		bucket.Storage, bucket.Replicas = storage, s.Replicas
 		if _, err := b.JS.CreateOrUpdateKeyValue(ctx, bucket); err != nil {
 			return "", err
 		}
 	}
-	for _, bucket := range []jetstream.ObjectStoreConfig{{Bucket: n.ObjectBucket()}, {Bucket: n.ResultBucket(), TTL: s.JobAge}} {
+	for _, bucket := range []jetstream.ObjectStoreConfig{{Bucket: n.ObjectBucket()}, {Bucket: n.resultBucket(), TTL: s.JobAge}} {
 		bucket.Storage, bucket.Replicas = storage, s.Replicas
 		if _, err := b.JS.CreateOrUpdateObjectStore(ctx, bucket); err != nil {
 			return "", err

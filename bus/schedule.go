@@ -19,9 +19,6 @@ import (
 	"github.com/sluice/sluice/internal/pull"
 )
 
-// ErrNoSchedule says that there is no schedule of a name.
-var ErrNoSchedule = errors.New("no such schedule")
-
 // Schedule submits a job at the times of a cron pattern. It is a JetStream message
 // schedule: at each time the server copies it to a subject that keeps only its
 // latest message, from which the leader starts the job.
@@ -120,7 +117,7 @@ func (b *Bus) PutSchedule(ctx context.Context, s Schedule) error {
 
 // scheduleSubjects counts the messages of the schedule stream by subject.
 func (b *Bus) scheduleSubjects(ctx context.Context, filter string) (map[string]uint64, error) {
-	stream, err := b.JS.Stream(ctx, b.Names.ScheduleStream())
+	stream, err := b.JS.Stream(ctx, b.Names.scheduleStream())
 	if err != nil {
 		return nil, b.notProvisioned(err)
 	}
@@ -139,7 +136,7 @@ func (b *Bus) Schedules(ctx context.Context) ([]Schedule, error) {
 	}
 	var schedules []Schedule
 	for _, subject := range slices.Sorted(maps.Keys(subjects)) {
-		msg, err := b.last(ctx, b.Names.ScheduleStream(), subject)
+		msg, err := b.last(ctx, b.Names.scheduleStream(), subject)
 		if err != nil {
 			return nil, err
 		}
@@ -158,9 +155,9 @@ func (b *Bus) RemoveSchedule(ctx context.Context, name string) error {
 		return err
 	}
 	if !slices.ContainsFunc(schedules, func(s Schedule) bool { return s.Name == name }) {
-		return fmt.Errorf("%q: %w", name, ErrNoSchedule)
+		return fmt.Errorf("%q: no such schedule", name)
 	}
-	stream, err := b.JS.Stream(ctx, b.Names.ScheduleStream())
+	stream, err := b.JS.Stream(ctx, b.Names.scheduleStream())
 	if err != nil {
 		return err
 	}
@@ -188,7 +185,7 @@ type LastRun struct {
 // one, until handle fails or ctx ends. After any break in the reading it starts
 // over, so handle must ignore a firing that is not later than one it has had.
 func (b *Bus) ReadFirings(ctx context.Context, handle func(Firing) error) error {
-	return b.Retry(ctx, "read stream "+b.Names.ScheduleStream(), func(ctx context.Context) error {
+	return b.Retry(ctx, "read stream "+b.Names.scheduleStream(), func(ctx context.Context) error {
 		if err := b.pastFirings(ctx, handle); err != nil {
 			return err
 		}
@@ -218,7 +215,7 @@ func (b *Bus) pastFirings(ctx context.Context, handle func(Firing) error) error 
 }
 
 func (b *Bus) newFirings(ctx context.Context, handle func(Firing) error) error {
-	return b.followOnce(ctx, b.Names.ScheduleStream(), b.Names.due("*"), 0, func(m *pull.Message) error {
+	return b.followOnce(ctx, b.Names.scheduleStream(), b.Names.due("*"), 0, func(m *pull.Message) error {
 		var s Schedule
 		var next func(time.Time) time.Time
 		err := errors.Join(checkFirstHand(m.Header), Unmarshal(m.Data, &s))

@@ -18,6 +18,8 @@ import (
 	"github.com/sluice/sluice/internal/bustest"
 )
 
+const resultBucket = "sluice-results"
+
 // bounded ends long after anything that works has, and long before a hang would.
 func bounded(t *testing.T) context.Context {
 	t.Helper()
@@ -53,7 +55,7 @@ func TestWhatStorageHasNoRoomForFailsItsJobAlone(t *testing.T) {
 	t.Parallel()
 	b, _ := bustest.Start(t)
 	ctx := bounded(t)
-	setRoom(t, b, b.Names.ResultBucket(), 200<<10)
+	setRoom(t, b, resultBucket, 200<<10)
 	setRoom(t, b, b.Names.ObjectBucket(), 200<<10)
 
 	_, err := begin(t, b).PutStatus(ctx, dag.JobStatus{ID: 1, State: dag.Succeeded}, [][]byte{bytes.Repeat([]byte("{\"n\":1}\n"), 100_000)}, 0)
@@ -101,7 +103,7 @@ func TestReplayLeavesAStoredResultAlone(t *testing.T) {
 	for i := range stored {
 		_, err := begin(t, b).PutStatus(t.Context(), dag.JobStatus{ID: 1, State: dag.Succeeded}, [][]byte{bytes.Repeat([]byte("{}\n"), 100_000)}, 0)
 		check(t, err)
-		stored[i] = streamOf(t, b, b.Names.ResultBucket()).CachedInfo().State.LastSeq
+		stored[i] = streamOf(t, b, resultBucket).CachedInfo().State.LastSeq
 	}
 	same(t, "the end of the result bucket", stored[1], stored[0])
 }

@@ -33,7 +33,7 @@ func (b *Bus) AppendLog(ctx context.Context, job dag.JobID, chunk LogChunk) erro
 // ReadLogs shows a job's chunks to handle, in order. It returns when finish is
 // closed and it has shown all that was stored by then.
 func (b *Bus) ReadLogs(ctx context.Context, job dag.JobID, finish <-chan struct{}, handle func(LogChunk) error) error {
-	stream, subject := b.Names.OutputStream(), b.Names.output(jobToken(job))
+	stream, subject := b.Names.outputStream(), b.Names.output(jobToken(job))
 	var shown uint64
 	show := func(m *pull.Message) error {
 		shown = m.Seq
