@@ -167,24 +167,34 @@ func TestStatusFitsOneMessageAndAnEndedOneIsFinal(t *testing.T) {
 func TestLeaseHasOneHolderUntilItIsFreedOrExpires(t *testing.T) {
 	t.Parallel()
 	b, _ := bustest.Start(t)
-	first, err := b.Acquire(t.Context(), "first", func() { t.Error("a free lease was not taken") })
+	ctx := bounded(t)
+	setLease := func(lease time.Duration) {
+		storage := bustest.Storage
+		storage.Lease = lease
+		_, err := b.Provision(ctx, storage)
+		check(t, err)
+	}
+	setLease(time.Hour)
+	first, err := b.Acquire(ctx, "first", func() { t.Error("a free lease was not taken") })
 	check(t, err)
-	keeping, stop := context.WithCancel(t.Context())
+	keeping, stop := context.WithCancel(ctx)
 	kept := make(chan error)
-	go func() { kept <- first.Keep(keeping, 50*time.Millisecond) }()
+	go func() { kept <- first.Keep(keeping, time.Hour) }()
 
-	second, err := b.Acquire(t.Context(), "second", stop)
+	second, err := b.Acquire(ctx, "second", stop)
 	check(t, errors.Join(err, <-kept))
-	_, err = b.Acquire(t.Context(), "second", func() { t.Error("a holder waited for itself") })
+	_, err = b.Acquire(ctx, "second", func() { t.Error("a holder waited for itself") })
 	check(t, err)
 
 	waited := false
-	third, err := b.Acquire(t.Context(), "third", func() { waited = true })
+	_, err = b.Acquire(ctx, "third", func() { waited = true; setLease(time.Second) })
 	check(t, err)
 	same(t, "waited for expiry", waited, true)
-	go func() { kept <- third.Keep(t.Context(), 50*time.Millisecond) }()
-	if err := second.Keep(t.Context(), time.Millisecond); !errors.Is(err, bus.ErrDeposed) {
+
+	setLease(time.Hour)
+	_, err = b.Acquire(ctx, "third", func() { t.Error("a holder waited for itself") })
+	check(t, err)
+	if err := second.Keep(ctx, time.Millisecond); !errors.Is(err, bus.ErrDeposed) {
 		t.Errorf("renewing a lost lease gave %v", err)
 	}
-	t.Cleanup(func() { check(t, <-kept) })
 }

@@ -136,6 +136,12 @@ func (c *cluster) pieces(worker string) []string {
 	return files
 }
 
+// awaitFile removes a file once it is there.
+func (c *cluster) awaitFile(name string) {
+	c.t.Helper()
+	await(c.t, name, func() bool { return os.Remove(c.path(name)) == nil })
+}
+
 func (c *cluster) exit(p *rig.Process) int {
 	c.t.Helper()
 	status, err := p.Wait(bounded(c.t))

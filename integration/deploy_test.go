@@ -66,7 +66,7 @@ func TestEmbeddedServerTakesTLSAndNKeysFromItsConfiguration(t *testing.T) {
 }
 
 func TestHealthFollowsLeadershipAndContact(t *testing.T) {
-	c := newCluster(t, "SLUICE_SCHEDULER_LEASE=1s")
+	c := newCluster(t, steadyLease)
 	c.externalNATS(1, "")
 	address := map[string]string{}
 	for _, name := range []string{"leader", "standby", "worker"} {

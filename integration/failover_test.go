@@ -13,6 +13,9 @@ import (
 	"github.com/sluice/sluice/internal/rig"
 )
 
+// steadyLease is for tests that need a live leader to stay one, beside a standby.
+const steadyLease = "SLUICE_SCHEDULER_LEASE=5s"
+
 func TestKilledSchedulerRunsNoTaskAgain(t *testing.T) {
 	for _, nats := range []string{"embedded", "external"} {
 		t.Run(nats, func(t *testing.T) {
@@ -74,7 +77,7 @@ steps:
 }
 
 func TestStandbyTakesOverFromAFrozenLeaderThatDoesNoHarmOnWaking(t *testing.T) {
-	c := newCluster(t, "SLUICE_SCHEDULER_LEASE=1s")
+	c := newCluster(t, steadyLease)
 	c.externalNATS(1, "")
 	leader, standby := c.scheduler(), c.scheduler()
 	c.workers("a", "b")

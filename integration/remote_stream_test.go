@@ -64,11 +64,6 @@ func cursorRows(n, first int) string {
 	return fmt.Sprintf("{\"line\":%s}\n", line)
 }
 
-func (c *cluster) awaitFile(name string) {
-	c.t.Helper()
-	await(c.t, name, func() bool { return os.Remove(c.path(name)) == nil })
-}
-
 func TestCursorMovesOnlyWhenItsJobSucceeds(t *testing.T) {
 	c := newCluster(t)
 	c.externalNATS(1, "")

@@ -61,7 +61,9 @@ func TestRunMissedDuringACrashOfNATSIsMadeUpFor(t *testing.T) {
 				Name: "yearly", Cron: first.Format("5,") + second.Format("5 4 15 2 1 *"),
 				Submission: bus.Submission{Document: []byte(`{params: {scheduled_at: null}, steps: [{run: 'echo "$scheduled_at" >> ran'}]}`)},
 			}))
-			server.Kill()
+			if server.Kill(); time.Now().After(first) {
+				t.Skip("the machine stalled, and the outage began too late")
+			}
 			await(t, "both times to pass", func() bool { return time.Now().After(second) })
 			start()
 			await(t, "the latest run", func() bool { return slices.Contains(readLines(c.path("ran")), second.Format(time.DateTime)) })

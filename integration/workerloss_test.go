@@ -1,11 +1,13 @@
 package integration
 
 import (
+	"io"
 	"os"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/client"
@@ -172,7 +174,7 @@ func TestTaskThatKeepsKillingItsWorkerFailsItsJob(t *testing.T) {
 	id := c.submit("steps: [{run: 'touch started; sleep 600', retries: 1}]")
 	for range 2 {
 		worker := c.worker("a")
-		await(t, "the task", func() bool { return os.Remove(c.path("started")) == nil })
+		c.awaitFile("started")
 		worker.Kill()
 		c.awaitWorkers(0)
 	}
@@ -188,31 +190,42 @@ func TestNoChildProcessOutlivesItsTask(t *testing.T) {
 			timeout := map[bool]string{true: "1s", false: "1h"}[end == "timed out"]
 			// The grandchild holds the pipe open, so its end shows as end of file.
 			check(t, syscall.Mkfifo(c.path("alive"), 0o600))
-			id := c.submit("steps: [{run: 'sh -c \"sleep 600 > alive\" & wait', retries: 0, timeout: " + timeout + "}]")
-			pipe, err := os.Open(c.path("alive"))
+			// This does not wait for a writer, since a task may time out before it has one.
+			pipe, err := os.OpenFile(c.path("alive"), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 			check(t, err)
+			check(t, pipe.SetReadDeadline(time.Now().Add(patience)))
+			id := c.submit("steps: [{run: 'sh -c \"touch started; sleep 600\" > alive & wait', retries: 0, timeout: " + timeout + "}]")
 			switch end {
 			case "cancelled":
+				c.awaitFile("started")
 				check(t, c.Cancel(bounded(t), id))
 				equal(t, "state", c.end(id).State, dag.Cancelled)
 			case "timed out":
 				contains(t, c.failure(id), "timed out after 1s")
 			default:
+				c.awaitFile("started")
 				worker.Kill()
 			}
-			n, _ := pipe.Read(make([]byte, 1))
-			equal(t, "bytes read", n, 0)
+			_, err = pipe.Read(make([]byte, 1))
+			equal(t, "reading the pipe", err, io.EOF)
 			check(t, pipe.Close())
 		})
 	}
 }
 
 func TestStatusSaysWhyNothingRuns(t *testing.T) {
-	c := newCluster(t, "SLUICE_SCHEDULER_PLACEMENT_WAIT=2s")
+	c := newCluster(t)
 	c.scheduler()
 	id := c.submit("steps: [{run: echo hello}]")
 	c.awaitStatus(id, "a reason", func(s client.Status) bool { return strings.Contains(s.Waiting, "no worker") })
 	c.worker("a", "--allow-commands=false")
 	c.awaitStatus(id, "another reason", func(s client.Status) bool { return strings.Contains(s.Waiting, "--allow-commands") })
-	contains(t, c.failure(id), "--allow-commands")
+}
+
+func TestJobThatNoWorkerMayRunFailsWithTheReason(t *testing.T) {
+	c := newCluster(t, "SLUICE_SCHEDULER_PLACEMENT_WAIT=1s")
+	c.scheduler()
+	c.worker("a", "--allow-commands=false")
+	c.awaitWorkers(1)
+	contains(t, c.failure(c.submit("steps: [{run: echo hello}]")), "--allow-commands")
 }

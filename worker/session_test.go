@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -40,7 +41,14 @@ func lead(t *testing.T, drain time.Duration) *leader {
 	b, options := bustest.Start(t)
 	welcome, err := bus.Marshal(bus.Welcome{Log: "log", Term: 5})
 	check(t, err)
-	knocks, err := b.Conn.Subscribe(b.Names.Knock(), func(msg *nats.Msg) { _ = msg.Respond(welcome) })
+	// A worker that has joined gets no more welcomes, so silence cannot make it join again.
+	reports, err := b.Conn.SubscribeSync("sluice.report")
+	check(t, err)
+	_, err = b.Conn.Subscribe(b.Names.Knock(), func(msg *nats.Msg) {
+		if joins, _, _ := reports.Pending(); joins == 0 {
+			_ = msg.Respond(welcome)
+		}
+	})
 	check(t, err)
 	l := &leader{t: t, bus: b, entries: make(chan bus.Entry, 100)}
 	ended := make(chan error, 2)
@@ -58,7 +66,6 @@ func lead(t *testing.T, drain time.Duration) *leader {
 		}
 	})
 	l.expectJoined(5, 1)
-	check(t, knocks.Unsubscribe()) // so that silence does not make it join again
 	return l
 }
 
@@ -123,17 +130,20 @@ func TestOnlyTheLatestTermIsObeyed(t *testing.T) {
 
 func TestDrainingWorkerWaitsForALeaderThatLagsBehindTheLog(t *testing.T) {
 	l := lead(t, time.Minute)
+	var pinging sync.WaitGroup
+	t.Cleanup(pinging.Wait)
+	id := l.worker
+	pinging.Go(func() {
+		for ticks := time.Tick(50 * time.Millisecond); t.Context().Err() == nil; <-ticks {
+			l.bus.NewCourier().Send(t.Context(), id, "", bus.Orders{Term: 5, Session: 1})
+		}
+	})
 	l.stop()
 	l.expectJoined(5, 2)
-	pings := time.NewTicker(100 * time.Millisecond)
-	defer pings.Stop()
-	for range 15 {
-		l.send(bus.Orders{Term: 5, Session: 1})
-		select {
-		case e := <-l.entries:
-			t.Fatalf("the worker did not wait: %+v", e)
-		case <-pings.C:
-		}
+	select {
+	case e := <-l.entries:
+		t.Fatalf("the worker did not wait: %+v", e)
+	case <-time.After(1500 * time.Millisecond): // longer than it waits for a silent leader
 	}
 	l.send(bus.Orders{Term: 5, Session: 2, Serial: 1, Items: []bus.Order{{Dismiss: true}}})
 	if left, ok := (<-l.entries).Fact.(dag.Left); !ok || !left.Planned {
