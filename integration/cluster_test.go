@@ -136,10 +136,10 @@ func (c *cluster) pieces(worker string) []string {
 	return files
 }
 
-// awaitFile removes a file once it is there.
-func (c *cluster) awaitFile(name string) {
+// awaitStart waits for a command to make the file "started", and removes it.
+func (c *cluster) awaitStart() {
 	c.t.Helper()
-	await(c.t, name, func() bool { return os.Remove(c.path(name)) == nil })
+	await(c.t, "the command to start", func() bool { return os.Remove(c.path("started")) == nil })
 }
 
 func (c *cluster) exit(p *rig.Process) int {

@@ -81,10 +81,10 @@ func TestCursorMovesOnlyWhenItsJobSucceeds(t *testing.T) {
 
 	// A job holds the cursor against others, and moves it across a scheduler's death.
 	publish(5, 8)
-	c.awaitFile("started")
+	c.awaitStart()
 	writeFile(t, c.path("hold"), "")
 	holder := c.submit(cursorJob)
-	c.awaitFile("started")
+	c.awaitStart()
 	publish(8, 12)
 	contains(t, c.failure(c.submit(cursorJob)), fmt.Sprintf(`cursor "daily" is in use by job %d`, holder))
 	_, stderr, _ := c.run(cursorJob, "sluice", locally...)
@@ -99,7 +99,7 @@ func TestCursorMovesOnlyWhenItsJobSucceeds(t *testing.T) {
 	cmd := c.command("sluice", locally...)
 	cmd.Stdin = strings.NewReader(cursorJob)
 	run := c.spawn(cmd)
-	c.awaitFile("started")
+	c.awaitStart()
 	contains(t, c.failure(c.submit(cursorJob)), "is in use by a `sluice run`")
 	run.Kill()
 	check(t, os.Remove(c.path("hold")))

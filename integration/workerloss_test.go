@@ -174,7 +174,7 @@ func TestTaskThatKeepsKillingItsWorkerFailsItsJob(t *testing.T) {
 	id := c.submit("steps: [{run: 'touch started; sleep 600', retries: 1}]")
 	for range 2 {
 		worker := c.worker("a")
-		c.awaitFile("started")
+		c.awaitStart()
 		worker.Kill()
 		c.awaitWorkers(0)
 	}
@@ -197,13 +197,13 @@ func TestNoChildProcessOutlivesItsTask(t *testing.T) {
 			id := c.submit("steps: [{run: 'sh -c \"touch started; sleep 600\" > alive & wait', retries: 0, timeout: " + timeout + "}]")
 			switch end {
 			case "cancelled":
-				c.awaitFile("started")
+				c.awaitStart()
 				check(t, c.Cancel(bounded(t), id))
 				equal(t, "state", c.end(id).State, dag.Cancelled)
 			case "timed out":
 				contains(t, c.failure(id), "timed out after 1s")
 			default:
-				c.awaitFile("started")
+				c.awaitStart()
 				worker.Kill()
 			}
 			_, err = pipe.Read(make([]byte, 1))
