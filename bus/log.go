@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/pull"
 	"github.com/sluice/sluice/tracker"
 )
 
@@ -21,6 +22,7 @@ type Record struct {
 	Aborted   *dag.Aborted
 	Evicted   *dag.Evicted
 	Firing    *Firing
+	Retired   *Retired
 	// Session and Replaces come with Joined. See [Arrival].
 	Session  uint64
 	Replaces tracker.WorkerID
@@ -78,8 +80,8 @@ func (b *Bus) Report(ctx context.Context, r Record) error {
 	})
 }
 
-// Entry is one message of the log. At most one of Fact, Submission and Epoch is
-// set: a snapshot has none, and neither has junk.
+// Entry is one message of the log. At most one of Fact, Submission, Retired and
+// Epoch is set: a snapshot has none, and neither has junk.
 type Entry struct {
 	dag.Stamp
 	Fact dag.Fact
@@ -88,6 +90,8 @@ type Entry struct {
 	Submission *Submission
 	// Firing is set beside a Submission that a schedule made.
 	Firing *Firing
+	// Retired names a schedule that is gone.
+	Retired *Retired
 	// Epoch marks the start of a term, which is this entry's Seq.
 	Epoch bool
 	// Err says what is wrong with a submission's headers, or why this is junk.
@@ -99,18 +103,22 @@ type Entry struct {
 // ReadLog calls handle for each entry after a sequence, in order, until handle
 // fails or ctx ends.
 func (b *Bus) ReadLog(ctx context.Context, after uint64, handle func(Entry) error) error {
-	return b.follow(ctx, b.Names.LogStream(), "", after, func(d delivery) error {
-		e := Entry{Stamp: dag.Stamp{Seq: d.seq, At: d.at}, Backlog: d.pending}
-		if e.Err = checkFirstHand(d.header); e.Err != nil {
+	return b.follow(ctx, b.Names.LogStream(), "", after, func(m *pull.Message) error {
+		e := Entry{Stamp: dag.Stamp{Seq: m.Seq, At: m.Time}, Backlog: m.Pending}
+		if e.Err = checkFirstHand(m.Header); e.Err != nil {
 			return handle(e)
 		}
-		switch d.subject {
+		switch m.Subject {
 		case b.Names.report(), b.Names.verdict():
 			var r Record
-			err := unseal(ctx, b, d.header, d.data, &r)
-			if err == nil && r.Firing != nil {
+			err := unseal(ctx, b, m.Header, m.Data, &r)
+			switch {
+			case err != nil:
+			case r.Firing != nil:
 				e.Firing, e.Submission = r.Firing, &r.Firing.Schedule.Submission
-			} else if err == nil {
+			case r.Retired != nil:
+				e.Retired = r.Retired
+			default:
 				e.Fact, err = r.fact(e.Stamp)
 			}
 			if err != nil && !errors.Is(err, ErrMalformed) && !errors.Is(err, ErrNewerFormat) {
@@ -121,18 +129,18 @@ func (b *Bus) ReadLog(ctx context.Context, after uint64, handle func(Entry) erro
 				e.Fact = nil
 			}
 		case b.Names.Submit():
-			s, err := ReadSubmission(d.header, d.data)
+			s, err := ReadSubmission(m.Header, m.Data)
 			e.Submission, e.Err = &s, err
 		case b.Names.Cancel():
 			var id dag.JobID
-			if id, e.Err = ParseJobID(string(d.data)); e.Err == nil {
+			if id, e.Err = ParseJobID(string(m.Data)); e.Err == nil {
 				e.Fact = dag.CancelRequested{Stamp: e.Stamp, Job: id}
 			}
 		case b.Names.epoch():
 			e.Epoch = true
 		}
 		if e.Err != nil && e.Submission == nil {
-			e.Err = fmt.Errorf("on %s: %w", d.subject, e.Err)
+			e.Err = fmt.Errorf("on %s: %w", m.Subject, e.Err)
 		}
 		return handle(e)
 	})

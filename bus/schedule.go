@@ -16,10 +16,8 @@ import (
 	"github.com/robfig/cron/v3"
 
 	"github.com/sluice/sluice/dag"
+	"github.com/sluice/sluice/internal/pull"
 )
-
-// ErrNoSchedule says that there is no schedule of a name.
-var ErrNoSchedule = errors.New("no such schedule")
 
 // Schedule submits a job at the times of a cron pattern. It is a JetStream message
 // schedule: at each time the server copies it to a subject that keeps only its
@@ -117,19 +115,28 @@ func (b *Bus) PutSchedule(ctx context.Context, s Schedule) error {
 	return nil
 }
 
-// Schedules lists the schedules by name.
-func (b *Bus) Schedules(ctx context.Context) ([]Schedule, error) {
-	stream, err := b.JS.Stream(ctx, b.Names.ScheduleStream())
+// scheduleSubjects counts the messages of the schedule stream by subject.
+func (b *Bus) scheduleSubjects(ctx context.Context, filter string) (map[string]uint64, error) {
+	stream, err := b.JS.Stream(ctx, b.Names.scheduleStream())
 	if err != nil {
 		return nil, b.notProvisioned(err)
 	}
-	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(b.Names.schedule("*")))
+	info, err := stream.Info(ctx, jetstream.WithSubjectFilter(filter))
+	if err != nil {
+		return nil, err
+	}
+	return info.State.Subjects, nil
+}
+
+// Schedules lists the schedules by name.
+func (b *Bus) Schedules(ctx context.Context) ([]Schedule, error) {
+	subjects, err := b.scheduleSubjects(ctx, b.Names.schedule("*"))
 	if err != nil {
 		return nil, err
 	}
 	var schedules []Schedule
-	for _, subject := range slices.Sorted(maps.Keys(info.State.Subjects)) {
-		msg, err := b.last(ctx, b.Names.ScheduleStream(), subject)
+	for _, subject := range slices.Sorted(maps.Keys(subjects)) {
+		msg, err := b.last(ctx, b.Names.scheduleStream(), subject)
 		if err != nil {
 			return nil, err
 		}
@@ -148,9 +155,9 @@ func (b *Bus) RemoveSchedule(ctx context.Context, name string) error {
 		return err
 	}
 	if !slices.ContainsFunc(schedules, func(s Schedule) bool { return s.Name == name }) {
-		return fmt.Errorf("%q: %w", name, ErrNoSchedule)
+		return fmt.Errorf("%q: no such schedule", name)
 	}
-	stream, err := b.JS.Stream(ctx, b.Names.ScheduleStream())
+	stream, err := b.JS.Stream(ctx, b.Names.scheduleStream())
 	if err != nil {
 		return err
 	}
@@ -178,7 +185,7 @@ type LastRun struct {
 // one, until handle fails or ctx ends. After any break in the reading it starts
 // over, so handle must ignore a firing that is not later than one it has had.
 func (b *Bus) ReadFirings(ctx context.Context, handle func(Firing) error) error {
-	return b.Retry(ctx, "read stream "+b.Names.ScheduleStream(), func(ctx context.Context) error {
+	return b.Retry(ctx, "read stream "+b.Names.scheduleStream(), func(ctx context.Context) error {
 		if err := b.pastFirings(ctx, handle); err != nil {
 			return err
 		}
@@ -208,20 +215,48 @@ func (b *Bus) pastFirings(ctx context.Context, handle func(Firing) error) error 
 }
 
 func (b *Bus) newFirings(ctx context.Context, handle func(Firing) error) error {
-	return b.followOnce(ctx, b.Names.ScheduleStream(), b.Names.due("*"), 0, func(d delivery) error {
+	return b.followOnce(ctx, b.Names.scheduleStream(), b.Names.due("*"), 0, func(m *pull.Message) error {
 		var s Schedule
 		var next func(time.Time) time.Time
-		err := errors.Join(checkFirstHand(d.header), Unmarshal(d.data, &s))
+		err := errors.Join(checkFirstHand(m.Header), Unmarshal(m.Data, &s))
 		if err == nil {
 			next, err = s.Times()
 		}
 		if err != nil {
-			b.Log.Warn("skipping junk", "subject", d.subject, "error", err)
+			b.Log.Warn("skipping junk", "subject", m.Subject, "error", err)
 			return nil
 		}
-		return handle(Firing{Schedule: s, At: latest(next, d.at)})
+		return handle(Firing{Schedule: s, At: latest(next, m.Time)})
 	})
 }
 
 // Fire logs a firing as a submission. It may be stored twice.
 func (t *Term) Fire(ctx context.Context, f Firing) error { return t.append(ctx, Record{Firing: &f}) }
+
+// Retired says that a schedule was removed, and had last fired for At.
+type Retired struct {
+	Name string
+	At   time.Time
+}
+
+// Retire logs which of these schedules are gone, along with any firing that a
+// leader could still read.
+func (t *Term) Retire(ctx context.Context, runs map[string]LastRun) error {
+	if len(runs) == 0 {
+		return nil
+	}
+	n := t.bus.Names
+	stored, err := t.bus.scheduleSubjects(ctx, ">")
+	if err != nil {
+		return err
+	}
+	for name, last := range runs {
+		if stored[n.schedule(name)]+stored[n.due(name)] > 0 {
+			continue
+		}
+		if err := t.append(ctx, Record{Retired: &Retired{Name: name, At: last.At}}); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -136,6 +136,12 @@ func (c *cluster) pieces(worker string) []string {
 	return files
 }
 
+// awaitStart waits for a command to make the file "started", and removes it.
+func (c *cluster) awaitStart() {
+	c.t.Helper()
+	await(c.t, "the command to start", func() bool { return os.Remove(c.path("started")) == nil })
+}
+
 func (c *cluster) exit(p *rig.Process) int {
 	c.t.Helper()
 	status, err := p.Wait(bounded(c.t))
