@@ -171,3 +171,16 @@ func TestTasksLeaveNoTemporaryFiles(t *testing.T) {
 		t.Errorf("the scratch folder holds %v (%v)", entries, err)
 	}
 }
+
+func TestLargeTextReachesACommandAsItsRowsWould(t *testing.T) {
+	d := newDriver(t)
+	lines := strings.Repeat("a \"line\", of text\n\n", 20_000)
+	for _, content := range []string{lines, lines + "unended", "\uFEFF" + lines, strings.ReplaceAll(lines, "\n", "\r\n")} {
+		d.write(t, "in/a.txt", content)
+		d.write(t, "in/b.txt", content)
+		for _, source := range []string{"{read: $data/in, partitions: 1}", "{read: $data/in, partitions: 3}", "{read: $data/in, partitions: 1}\n- run: cat"} {
+			want := d.rows(t, "\n- "+source+"\n- select: line || '' AS line\n- run: cksum")
+			d.expect(t, "\n- "+source+"\n- run: cksum", want)
+		}
+	}
+}

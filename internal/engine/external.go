@@ -86,6 +86,10 @@ func (a *attempt) runCommand(ctx context.Context, c *command.Command, process co
 // touched get there without DuckDB.
 func (a *attempt) feed(ctx context.Context, p part, path string) error {
 	in, encoding := part{p.inputs[0], p.span}, p.command.Input
+	encode := func(db *duck.DB, query string) error {
+		_, err := db.ExecContext(ctx, encoding.Copy(query, path))
+		return err
+	}
 	switch source := in.source(); {
 	case encoding.Format != job.Text:
 	case source.Kind == plan.Range:
@@ -101,11 +105,17 @@ func (a *attempt) feed(ctx context.Context, p part, path string) error {
 		} else if plain {
 			return os.WriteFile(path, text, 0o600)
 		}
+		fallthrough
+	case source.Kind == plan.Read && len(source.Columns) == 1:
+		s := statement{attempt: a}
+		return s.run(ctx, source, func(db *duck.DB, query string) error {
+			if copied, err := s.scans[0].CopyLines(path); copied || err != nil {
+				return err
+			}
+			return encode(db, query)
+		})
 	}
-	return a.execute(ctx, in, func(db *duck.DB, query string) error {
-		_, err := db.ExecContext(ctx, encoding.Copy(query, path))
-		return err
-	})
+	return a.execute(ctx, in, encode)
 }
 
 // writeNumbers writes each number of a part of a Range between two texts.

@@ -45,14 +45,17 @@ func (w *parquetWriter) absence(first int, at levels) func(repetition int) {
 	end := len(w.batches)
 	return func(repetition int) {
 		for column := first; column < end; column++ {
-			w.put(column, parquet.NullValue().Level(repetition, at.definition, column))
+			*w.next(column) = parquet.NullValue().Level(repetition, at.definition, column)
 		}
 	}
 }
 
-func (w *parquetWriter) put(column int, value parquet.Value) {
-	w.batches[column] = append(w.batches[column], value)
+// next gives the place for a leaf's next value.
+func (w *parquetWriter) next(column int) *parquet.Value {
+	batch := append(w.batches[column], parquet.Value{})
+	w.batches[column] = batch
 	w.batch.bytes += valueBytes
+	return &batch[len(batch)-1]
 }
 
 func (w *parquetWriter) presentEncoder(t *udf.Type, path string, at levels) encoder {
@@ -66,7 +69,10 @@ func (w *parquetWriter) presentEncoder(t *udf.Type, path string, at levels) enco
 	column, convert := len(w.batches), w.leafConverter(t, path)
 	w.batches = append(w.batches, nil)
 	return func(value reflect.Value, repetition int) {
-		w.put(column, convert(value).Level(repetition, at.definition, column))
+		leaf := w.next(column)
+		if convert(value, leaf); at.definition > 0 {
+			*leaf = leaf.Level(repetition, at.definition, column)
+		}
 	}
 }
 
@@ -123,40 +129,41 @@ func sortedKeys(entries reflect.Value) []reflect.Value {
 	return keys
 }
 
-func (w *parquetWriter) leafConverter(t *udf.Type, path string) func(reflect.Value) parquet.Value {
+// leafConverter fills a value in place: to return one by copy takes several times as long.
+func (w *parquetWriter) leafConverter(t *udf.Type, path string) func(reflect.Value, *parquet.Value) {
 	narrow := t.Go.Size() < 8
 	switch {
 	case t.Kind == udf.Bool:
-		return func(v reflect.Value) parquet.Value { return parquet.BooleanValue(v.Bool()) }
+		return func(v reflect.Value, into *parquet.Value) { *into = parquet.BooleanValue(v.Bool()) }
 	case t.Kind == udf.Int && narrow:
-		return func(v reflect.Value) parquet.Value { return parquet.Int32Value(int32(v.Int())) }
+		return func(v reflect.Value, into *parquet.Value) { *into = parquet.Int32Value(int32(v.Int())) }
 	case t.Kind == udf.Int:
-		return func(v reflect.Value) parquet.Value { return parquet.Int64Value(v.Int()) }
+		return func(v reflect.Value, into *parquet.Value) { *into = parquet.Int64Value(v.Int()) }
 	case t.Kind == udf.Uint && narrow:
-		return func(v reflect.Value) parquet.Value { return parquet.Int32Value(int32(v.Uint())) }
+		return func(v reflect.Value, into *parquet.Value) { *into = parquet.Int32Value(int32(v.Uint())) }
 	case t.Kind == udf.Uint:
-		return func(v reflect.Value) parquet.Value { return parquet.Int64Value(int64(v.Uint())) }
+		return func(v reflect.Value, into *parquet.Value) { *into = parquet.Int64Value(int64(v.Uint())) }
 	case t.Kind == udf.Float && narrow:
-		return func(v reflect.Value) parquet.Value { return parquet.FloatValue(float32(v.Float())) }
+		return func(v reflect.Value, into *parquet.Value) { *into = parquet.FloatValue(float32(v.Float())) }
 	case t.Kind == udf.Float:
-		return func(v reflect.Value) parquet.Value { return parquet.DoubleValue(v.Float()) }
+		return func(v reflect.Value, into *parquet.Value) { *into = parquet.DoubleValue(v.Float()) }
 	case t.Kind == udf.String:
-		return func(v reflect.Value) parquet.Value {
+		return func(v reflect.Value, into *parquet.Value) {
 			text := v.String()
 			if err := checkText(text, path); err != nil {
 				w.fail(err)
 			}
 			w.batch.bytes += len(text)
 			// Strings never change, and the writer only reads these bytes.
-			return parquet.ByteArrayValue(unsafe.Slice(unsafe.StringData(text), len(text)))
+			*into = parquet.ByteArrayValue(unsafe.Slice(unsafe.StringData(text), len(text)))
 		}
 	case t.Kind == udf.Bytes:
-		return func(v reflect.Value) parquet.Value {
+		return func(v reflect.Value, into *parquet.Value) {
 			w.batch.bytes += v.Len()
-			return parquet.ByteArrayValue(bytes.Clone(v.Bytes()))
+			*into = parquet.ByteArrayValue(bytes.Clone(v.Bytes()))
 		}
 	default:
-		return func(v reflect.Value) parquet.Value { return w.timeValue(timeOf(v), t.Kind, path) }
+		return func(v reflect.Value, into *parquet.Value) { *into = w.timeValue(timeOf(v), t.Kind, path) }
 	}
 }
 

@@ -67,13 +67,19 @@ func (s *Scan) plain(ctx context.Context, index int, src *source, sift bool) err
 	}
 	inPlace := sifter == nil && src.direct && src.piece.whole() && src.at == src.data && src.data.Lines == headerLines &&
 		!strings.Contains(src.header, "\r") && (!delimited(s.schema.Format) || strings.Count(src.header, src.delimiter) == len(src.names)-1)
-	var path string
-	if !inPlace {
+	path := src.piece.Target
+	if inPlace {
+		err = s.inspect(ctx, src, nil)
+	} else {
 		path, err = s.copyOf(ctx, src, sifter)
-	} else if err = s.inspect(ctx, src, nil); err == nil {
-		path, err = s.scratch.pattern(src.piece.Target)
 	}
 	if err != nil {
+		return err
+	}
+	if s.schema.Format == job.Text && !src.crlf {
+		s.lineFiles = append(s.lineFiles, path)
+	}
+	if path, err = s.scratch.pattern(path); err != nil {
 		return err
 	}
 	s.addBranch(index, path, s.plainBranch(src, sifter, positions, inPlace && src.header != ""))
@@ -91,7 +97,7 @@ func (s *Scan) copyOf(ctx context.Context, src *source, sifter *sieve) (string, 
 	}
 	err = s.inspect(ctx, src, out)
 	if closeErr := file.Close(); err == nil {
-		return escapeGlob(file.Name()), closeErr
+		return file.Name(), closeErr
 	}
 	_ = os.Remove(file.Name()) // or with the scratch folder
 	return "", err

@@ -49,6 +49,8 @@ type Scan struct {
 	scratch   scratch
 	rowFiles  []*rowFile
 	rejected  *rowFile
+	// lineFiles holds the pieces of text that are plain lines with line feeds.
+	lineFiles []string
 }
 
 // Open prepares a split for one query on env.DB. Call Finish afterwards.
