@@ -11,6 +11,7 @@ import (
 
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine"
+	"github.com/sluice/sluice/internal/remote/remotetest"
 	"github.com/sluice/sluice/internal/job"
 )
 
@@ -51,12 +52,15 @@ func TestFileThatChangesIsReadAgain(t *testing.T) {
 
 func TestJobDoesNotReadItsOutputAsItsInput(t *testing.T) {
 	d := newDriver(t)
-	d.write(t, "a.txt", "old\n")
-	d.refuse(t, `
-- {id: input, read: $data/a.txt}
+	bucket := remotetest.NewS3(t).Use(t).URL
+	for _, path := range []string{"$data/a.txt", bucket + "/a.txt", bucket + "/folder/"} {
+		d.rows(t, "\n- rows: [{line: old}]\n- write: "+path)
+		d.refuse(t, fmt.Sprintf(`
+- {id: input, read: "%[1]s"}
 - select: upper(line) AS line
-- {id: replace, write: $data/a.txt, mode: overwrite}
-- {from: input, select: line, after: replace}`, `"replace" changed these files`)
+- {id: replace, write: "%[1]s", mode: overwrite}
+- {from: input, select: line, after: replace}`, path), `"replace" changed these files`)
+	}
 }
 
 func TestNoFilesHaveTheColumnsThatAreExpected(t *testing.T) {

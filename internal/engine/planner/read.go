@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -232,15 +231,23 @@ func (rd *reading) checkOvertaken(r *round) error {
 		return nil
 	}
 	for _, id := range slices.Sorted(maps.Keys(r.memo.Commits)) {
-		written, err := r.env.Files.Paths.Resolve(r.memo.Commits[id].Path)
+		written, err := r.targetOf(r.memo.Commits[id].Path)
 		overtaken := err == nil && !slices.Contains(rd.Follows, id) && slices.ContainsFunc(rd.Table.Files, func(f read.File) bool {
-			return f.Target == written || strings.HasPrefix(f.Target, written+string(filepath.Separator))
+			return f.Target == written || strings.HasPrefix(f.Target, written+"/")
 		})
 		if overtaken {
 			return fmt.Errorf("step %q changed these files while they were still needed: order the two with `after`", id)
 		}
 	}
 	return nil
+}
+
+// targetOf spells a path as read.File.Target does.
+func (r *round) targetOf(path string) (string, error) {
+	if at, ok := remote.Parse(path); ok {
+		return strings.TrimSuffix(at.String(), "/"), nil
+	}
+	return r.env.Files.Paths.Resolve(path)
 }
 
 var rejectColumns = []duck.Column{
