@@ -422,3 +422,17 @@ func TestPlainSubscribers(t *testing.T) {
 		t.Errorf("got %+v, %v", m, err)
 	}
 }
+
+func TestMessagesAreStandardJSON(t *testing.T) {
+	f, to := setupFar(t), job.Write{Path: "nats://readings"}
+	remotetest.NewStream(t, f.bus, jetstream.StreamConfig{Name: "READINGS", Subjects: []string{"readings"}, Storage: jetstream.MemoryStorage})
+	f.must(f.finish(f.staged(to, `SELECT 'nan'::DOUBLE AS v, ['inf'::FLOAT, '-inf'::FLOAT] AS l, 'NaN "Infinity' AS "NaN"`)))
+	const want = `{"v":"NaN","l":["Infinity","-Infinity"],"NaN":"NaN \"Infinity"}`
+	if got := f.received("READINGS"); len(got) != 1 || got[0] != want {
+		t.Errorf("got %q", got)
+	}
+
+	// This row is too large only once it has its quotes.
+	_, err := f.try(to, fmt.Sprintf("SELECT list('nan'::DOUBLE) AS v FROM range(%d)", f.bus.Conn.MaxPayload()/5))
+	f.refused(err, "too large for a message")
+}

@@ -2,7 +2,6 @@ package write
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -115,9 +114,11 @@ func (s *onSubject) Stage(ctx context.Context, db *duck.DB, query string, attemp
 func (s *onSubject) checkSizes(rows io.Reader, limit int) error {
 	lines := bufio.NewScanner(rows)
 	lines.Buffer(make([]byte, min(64<<10, max(limit, 1))), limit)
-	for lines.Scan() {
+	var message []byte
+	for len(message) <= limit && lines.Scan() {
+		message = AppendStrict(message[:0], lines.Bytes())
 	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+	if len(message) > limit || errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return dag.Fatalf("%s: a row is too large for a message, which holds %d bytes here", s.Path, limit)
 	}
 	return lines.Err()
@@ -239,7 +240,7 @@ func (d *delivery) publishPart(ctx context.Context, r receipt) error {
 	for range r.Rows {
 		line, err := lines.ReadBytes('\n')
 		if err == nil {
-			err = d.send(ctx, bytes.TrimSuffix(line, []byte("\n")))
+			err = d.send(ctx, AppendStrict(make([]byte, 0, len(line)), line))
 		}
 		if err != nil {
 			return err
