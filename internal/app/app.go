@@ -117,7 +117,11 @@ func Load(cmd *cobra.Command) (Env, error) {
 	if err != nil {
 		return Env{}, Usage(err)
 	}
-	return Env{Config: settings, Log: settings.Log.Logger(cmd.ErrOrStderr())}, nil
+	log := settings.Log.Logger(cmd.ErrOrStderr())
+	for _, stray := range config.Strays() {
+		log.Warn("ignoring a variable that is no setting", "name", stray.Name, "hint", stray.Hint)
+	}
+	return Env{Config: settings, Log: log}, nil
 }
 
 // NATS says how to reach the installation, for a connection of the given name.

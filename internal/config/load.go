@@ -19,7 +19,7 @@ func Load(flags *pflag.FlagSet) (Config, error) {
 		flags = &pflag.FlagSet{}
 	}
 	named, _ := flags.GetString("config") // Without that flag, it names nothing.
-	f, err := readFile(cmp.Or(named, os.Getenv("SLUICE_CONFIG")))
+	f, err := readFile(cmp.Or(named, os.Getenv(fileVariable)))
 	given := givenFlags(flags)
 	layers, layerErr := layer(given, f)
 	errs := []error{err, layerErr}

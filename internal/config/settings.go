@@ -24,7 +24,7 @@ func define[V any](key, fallback string, read reader[V], field func(*Config) *V)
 }
 
 func (s setting) variable() string {
-	return "SLUICE_" + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
 }
 
 var settings = []setting{
