@@ -219,6 +219,17 @@ func TestAFailedJobLeadsToItsTasksLog(t *testing.T) {
 	}
 }
 
+func TestEscapeSequencesAreNotShown(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, web.Options{})
+	s.fail(1, 1)
+	for _, path := range []string{"jobs", "jobs/1", "jobs/1/stages/1", "jobs/1/logs"} {
+		if body := s.request(http.MethodGet, "api/"+path).body; strings.Contains(body, `\u001b`) || strings.Contains(body, "31m") {
+			t.Errorf("%s gives %s", path, body)
+		}
+	}
+}
+
 func TestAPreviewKeepsValuesExact(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, web.Options{})

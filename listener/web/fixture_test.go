@@ -185,15 +185,20 @@ func skewed(partition int) time.Duration {
 	return time.Duration(partition+1) * time.Millisecond
 }
 
-// fail tells of a job whose one task fails, with markup wherever users have a say.
+// fail tells of a job whose one task fails, with markup wherever users have a say,
+// and colour wherever its stderr shows.
 func (s *site) fail(id dag.JobID, stage int) {
+	const red = "\x1b[1;31m"
 	j := s.begin(id, markup)
 	status := j.submit(stage, 1)
 	status.State, status.Failures, status.Steps = dag.Failed, 1, []string{markup}
 	events := j.attempt(stage, 0, j.now, time.Second, dag.TaskFailed)
-	events[1].Error, j.status.Error, j.now = "exit status 3 "+markup, "step run: "+markup, j.now.Add(time.Second)
+	events[1].Error, j.status.Error, j.now = "exit status 3 "+red+markup, "step run: "+red+markup, j.now.Add(time.Second)
 	s.Post(events...)
-	for _, chunk := range []bus.LogChunk{{Task: "other", Text: []byte("noise")}, {Task: events[0].Task, Text: []byte("Traceback \xc3")}, {Task: events[0].Task, Text: []byte("\xa9" + markup)}} {
+	for _, chunk := range []bus.LogChunk{
+		{Task: "other", Text: []byte("noise")}, {Task: events[0].Task, Text: []byte("Traceback \xc3")},
+		{Task: events[0].Task, Text: []byte("\xa9" + red[:3])}, {Task: events[0].Task, Text: []byte(red[3:] + markup)},
+	} {
 		if err := s.Bus.AppendLog(s.tb.Context(), id, chunk); err != nil {
 			s.tb.Fatal(err)
 		}

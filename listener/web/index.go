@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/acarl005/stripansi"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/bus"
@@ -52,7 +53,7 @@ type progress struct {
 func summarise(s *bus.Status) *jobLine {
 	line := &jobLine{
 		ID: s.ID, Name: s.Name, Pool: s.Pool, State: s.State, Submitted: s.Submitted, Ended: s.Ended,
-		Error: clip(s.Error, maxReason), Waiting: clip(s.Waiting, maxReason), Stages: progress{Total: len(s.Stages)},
+		Error: clip(stripansi.Strip(s.Error), maxReason), Waiting: clip(s.Waiting, maxReason), Stages: progress{Total: len(s.Stages)},
 	}
 	for _, stage := range s.Stages {
 		line.Tasks.Total += stage.Tasks

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/acarl005/stripansi"
+
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/listener/internal/history"
@@ -16,14 +18,14 @@ import (
 
 type jobPage struct {
 	Now time.Time `json:"now"`
-	// Status is as in the bucket, but without rows.
+	// Status is as in the bucket, but without rows or a terminal's escape sequences.
 	Status  bus.Status       `json:"status"`
 	Tasks   progress         `json:"tasks"`
 	History history.Overview `json:"history"`
 }
 
 func (s *server) job(r *http.Request, status bus.Status) (jobPage, error) {
-	status.Rows = nil
+	status.Rows, status.Error = nil, stripansi.Strip(status.Error)
 	page := jobPage{Now: time.Now().UTC(), Status: status, Tasks: summarise(&status).Tasks}
 	s.history.Read(r.Context(), status.JobStatus, 0, func(j *history.Job) { page.History = j.Overview() })
 	return page, nil

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/acarl005/stripansi"
+
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
 )
@@ -108,6 +110,10 @@ func (s *server) logs(r *http.Request, status bus.Status) (logPage, error) {
 		}
 		return nil
 	})
+	// Only now is an escape sequence that was split between chunks whole.
+	for i, c := range page.Chunks {
+		page.Chunks[i].Text = stripansi.Strip(c.Text)
+	}
 	return page, err
 }
 

@@ -8,6 +8,8 @@ import (
 	"time"
 	"unique"
 
+	"github.com/acarl005/stripansi"
+
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/dag"
 )
@@ -286,9 +288,10 @@ func value[T any](p *T) (v T) {
 	return v
 }
 
-// shorten keeps both ends of a long error: the command, and the end of its stderr.
+// shorten drops a terminal's escape sequences, and keeps both ends of a long
+// error: the command, and the end of its stderr.
 func shorten(text string) string {
-	if len(text) <= maxErrorSize {
+	if text = stripansi.Strip(text); len(text) <= maxErrorSize {
 		return text
 	}
 	return strings.ToValidUTF8(text[:maxErrorSize/2]+" … "+text[len(text)-maxErrorSize/2:], "")
