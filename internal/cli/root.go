@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -55,11 +56,15 @@ func newSession(cmd *cobra.Command, c *client.Client) session {
 
 // connected runs a command with a connection to the configured installation.
 func connected(cmd *cobra.Command, run func(session) error) error {
+	return connectedBy(bus.Dial, cmd, run)
+}
+
+func connectedBy(dial func(context.Context, bus.Options) (*bus.Bus, error), cmd *cobra.Command, run func(session) error) error {
 	env, err := app.Load(cmd)
 	if err != nil {
 		return err
 	}
-	b, err := bus.Dial(cmd.Context(), env.NATS("sluice "+cmd.Name()))
+	b, err := dial(cmd.Context(), env.NATS("sluice "+cmd.Name()))
 	if err != nil {
 		return err
 	}

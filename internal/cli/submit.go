@@ -1,14 +1,21 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/internal/job"
 )
+
+// A job may be submitted on the line after "scheduler &", so a scheduler gets
+// startGrace to come up. It is looked for every startPoll.
+const startGrace, startPoll = 2 * time.Second, 25 * time.Millisecond
 
 // handOver holds the flags of the commands that start a job on a scheduler.
 type handOver struct {
@@ -33,7 +40,7 @@ workers. Ctrl-C cancels the job; with --detach it goes on by itself.`,
 	}
 	flags := addHandOver(cmd)
 	return withDocument(cmd, func(cmd *cobra.Command, doc document) error {
-		return connected(cmd, func(s session) error {
+		return connectedBy(dialWithin(startGrace), cmd, func(s session) error {
 			id, err := s.Submit(cmd.Context(), doc.Job)
 			if err != nil {
 				return err
@@ -41,6 +48,31 @@ workers. Ctrl-C cancels the job; with --detach it goes on by itself.`,
 			return s.submitted(id, doc.parsed, flags)
 		})
 	})
+}
+
+// dialWithin gives a Dial that waits so long for a scheduler to answer. After that
+// NATS alone will do, since it keeps a submission.
+func dialWithin(grace time.Duration) func(context.Context, bus.Options) (*bus.Bus, error) {
+	return func(ctx context.Context, options bus.Options) (*bus.Bus, error) {
+		for deadline := time.Now().Add(grace); time.Now().Before(deadline); {
+			b, err := bus.Dial(ctx, options)
+			if err == nil {
+				if _, err = b.Cluster(ctx); !errors.Is(err, bus.ErrNoScheduler) {
+					return b, nil
+				}
+				b.Close()
+			}
+			if !errors.Is(err, bus.ErrNoScheduler) {
+				return nil, err
+			}
+			select {
+			case <-ctx.Done():
+				return nil, context.Cause(ctx)
+			case <-time.After(startPoll):
+			}
+		}
+		return bus.Dial(ctx, options)
+	}
 }
 
 func retryCommand() *cobra.Command {
