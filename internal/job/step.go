@@ -180,6 +180,12 @@ func (p *parser) checkCombination(d *draft) {
 				refuse(name, "is only for csv and tsv", "")
 			}
 		}
+		if op.Format == Parquet || op.Format == Files {
+			refuse("encoding", "does not go with the format "+string(op.Format), "")
+		}
+		if has("partitions") {
+			refuse("split_size", "does not go with `partitions`", "each decides the number of tasks, so keep one")
+		}
 	case *Run:
 		if op.Output != Text && op.Output != "" && len(op.Columns) == 0 {
 			refuse("output", "needs `columns` unless it is text", "add them like `columns: {word: VARCHAR, n: BIGINT}`")
@@ -200,12 +206,18 @@ func (p *parser) checkCombination(d *draft) {
 	case *Join:
 		if op.How == Cross {
 			refuse("by", "does not go with a cross join", "")
+			if op.Broadcast != nil && !*op.Broadcast {
+				refuse("broadcast", "cannot be false for a cross join, which has no keys to shuffle by", "")
+			}
 		} else if op.How != "" && !has("by") {
 			refuse("join", "needs `by`", "name the columns to match, or add `how: cross`")
 		}
 	case *Write:
 		if d.Cache {
 			refuse("cache", "does not go with `write`, which always runs", "cache the step that it reads")
+		}
+		if d.Checkpoint {
+			refuse("checkpoint", "does not go with `write`, whose output outlasts any worker", "")
 		}
 	case *Coalesce:
 		if d.Partitions != op.N {
