@@ -222,6 +222,9 @@ func (rd *reading) lower(r *round, s *step, _ []*relation) (*relation, error) {
 	if len(columns) < len(s.columns) {
 		rel = rel.noted(s, fmt.Sprintf("reads %d of %d columns (%s)", len(columns), len(s.columns), names(columns)))
 	}
+	if files := len(rd.Table.Files); files > rel.partitions {
+		rel = rel.noted(s, fmt.Sprintf("packs %d files, several to a task", files))
+	}
 	return project(s, rel, s.kept()), nil
 }
 
