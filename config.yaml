@@ -3,6 +3,7 @@
 # Programs read the file that --config or SLUICE_CONFIG names, or else
 # sluice/config.yaml in your config folder (~/.config on Linux). A flag wins over
 # a variable, such as SLUICE_WORKER_SLOTS for worker.slots, which wins over the file.
+# An unknown key is an error, and an unknown SLUICE_ variable gets a warning.
 #
 # Durations need a unit: 500ms, 30s, 10m, 1h30m, 7d. Sizes are like 512MiB or 20GB.
 # Relative paths start from the working directory, and ~ is your home folder.
