@@ -203,6 +203,10 @@ func (p *parser) checkCombination(d *draft) {
 				refuse(name, "does not go with `each: row`, which gives the command no rows on stdin", "")
 			}
 		}
+	case *Aggregate:
+		if !has("by") && d.Partitions > 1 {
+			refuse("partitions", "needs `by`, since without keys there is one row", "put it on the step above to divide the input")
+		}
 	case *Join:
 		if op.How == Cross {
 			refuse("by", "does not go with a cross join", "")

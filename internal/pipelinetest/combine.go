@@ -17,6 +17,8 @@ func (b *builder) aggregate(t table) table {
 			out.columns[0], by[0] = c, value+" AS "+c.name
 		}
 		step["by"] = by
+	} else {
+		step["partitions"] = 1
 	}
 	var reference []string
 	for range b.between(1, 3) {
