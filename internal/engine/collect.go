@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/sluice/sluice/dag"
@@ -16,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/engine/duck"
 	"github.com/sluice/sluice/internal/engine/function"
 	"github.com/sluice/sluice/internal/engine/sqltype"
+	"github.com/sluice/sluice/internal/engine/write"
 	"github.com/sluice/sluice/internal/plan"
 )
 
@@ -144,7 +144,7 @@ func writeObjects(out *payload, rows *sql.Rows, columns []duck.Column) error {
 			if i > 0 {
 				line = append(line, ',')
 			}
-			if line = appendStrict(append(line, label...), values[i]); values[i] == nil {
+			if line = write.AppendStrict(append(line, label...), values[i]); values[i] == nil {
 				line = append(line, "null"...)
 			}
 		}
@@ -159,32 +159,4 @@ func writeObjects(out *payload, rows *sql.Rows, columns []duck.Column) error {
 func jsonString(text string) string {
 	quoted, _ := json.Marshal(text) // A string always encodes.
 	return string(quoted)
-}
-
-// appendStrict appends DuckDB's JSON as standard JSON on one line. DuckDB writes
-// NaN and Infinity as bare words, and some decimals without a leading zero.
-func appendStrict(out, text []byte) []byte {
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '"':
-			end := i + 1
-			for ; end < len(text)-1 && text[end] != '"'; end++ {
-				if text[end] == '\\' {
-					end++
-				}
-			}
-			out, i = append(out, text[i:end+1]...), end
-		case c == 'N' || c == 'I' || c == '-' && i+1 < len(text) && (text[i+1] == 'I' || text[i+1] == 'N'):
-			end := len(text)
-			if length := bytes.IndexAny(text[i:], ",]}"); length >= 0 {
-				end = i + length
-			}
-			out, i = strconv.AppendQuote(out, string(text[i:end])), end-1
-		case c == '.' && (i == 0 || text[i-1] < '0' || text[i-1] > '9'):
-			out = append(out, "0."...)
-		case c != '\n' && c != '\r':
-			out = append(out, c)
-		}
-	}
-	return out
 }
