@@ -263,6 +263,9 @@ func TestKeyedQueries(t *testing.T) {
 		"SELECT k FROM input EXCEPT SELECT k FROM other", "SELECT v FROM input UNION ALL SELECT w FROM other",
 		"SELECT k, sum(u) FROM (SELECT unnest([v, 7]) AS u, k FROM input) GROUP BY k",
 		"SELECT k, u FROM input, unnest([v, 7]) t(u)", "FROM (SELECT DISTINCT ON (k) v FROM input ORDER BY v DESC)",
+		"SELECT k AS j, count(*) FROM input GROUP BY j", "FROM input WHERE k IN (SELECT k FROM other)",
+		"FROM input WHERE v > 0 AND k IN (SELECT k FROM input GROUP BY k HAVING sum(v) > 2)",
+		"FROM input WHERE (v, k) IN (SELECT max(v), k FROM input GROUP BY k)",
 	} {
 		d.expect(t, document(query, ", by: k, partitions: 3"), d.rows(t, document(query, "")))
 	}
@@ -284,9 +287,16 @@ func TestKeyedQueries(t *testing.T) {
 		"SELECT (SELECT sum(v)), 1 AS one, one + 1 FROM input", "SELECT (SELECT sum(v)), apply([1], lambda x: x) FROM input",
 		"SELECT k, count(*) FROM (SELECT unnest({k: v}) AS u, k FROM input) GROUP BY k",
 		"SELECT k FROM input UNION ALL SELECT 1", "SELECT w FROM input POSITIONAL JOIN other",
+		"SELECT v AS j, count(*) FROM input GROUP BY j", "SELECT k AS j, count(*) FROM input GROUP BY ROLLUP (j)",
+		"FROM input WHERE k NOT IN (SELECT k FROM input)", "SELECT k IN (SELECT k FROM input), v FROM input",
+		"FROM input WHERE v IN (SELECT k FROM other)", "FROM input WHERE k IN (SELECT v FROM input)", "FROM input WHERE k > ANY (SELECT k FROM other)",
+		"FROM input WHERE k IN (SELECT k FROM other LIMIT 1)", "FROM input WHERE (k, v) IN (SELECT v, k FROM input)",
+		"FROM input WHERE (k, (SELECT max(v) FROM input)) IN (SELECT k, v FROM input)",
 	} {
 		d.refuse(t, document(query, ", by: k"), "would mix")
 	}
+	// The column v hides the alias, so that the key is not grouped.
+	d.refuse(t, document("SELECT k AS v, count(*) FROM input GROUP BY v", ", by: k"), "GROUP BY")
 	d.expect(t, "\n- {range: 5, partitions: 2}\n- {sql: 'SELECT odd, sum(n) AS s FROM input GROUP BY odd', by: n % 2 AS odd, partitions: 2}\n- sort: odd",
 		`{"odd":0,"s":6} {"odd":1,"s":4}`)
 }

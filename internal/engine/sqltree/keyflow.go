@@ -191,6 +191,7 @@ func (f follower) selection(ctx context.Context, query Node, outer *flow) (flow,
 	clauses := maps.Clone(query)
 	delete(clauses, "from_table")
 	delete(clauses, "cte_map")
+	clauses["where_clause"] = f.withoutSemiJoins(ctx, query.child("where_clause"), scope)
 	if err := f.subqueries(ctx, clauses, scope); err != nil || !scope.keyed {
 		return flow{}, err
 	}
@@ -330,6 +331,10 @@ func (f follower) checkGroups(ctx context.Context, query Node, scope, result flo
 	groups := query.list("group_expressions")
 	for _, set := range sets {
 		var keys []int
+		if len(sets) == 1 {
+			// DuckDB has bound the query, so a key that it selects is grouped, if only by alias.
+			keys = result.keys()
+		}
 		for _, number := range elements[json.Number](set) {
 			i, err := number.Int64()
 			if err != nil {

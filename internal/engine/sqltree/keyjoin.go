@@ -101,6 +101,37 @@ func equated(condition Node, a, b flow) (keys []int) {
 	return keys
 }
 
+// withoutSemiJoins gives a WHERE clause less its terms of the form keys IN (SELECT
+// keys …), which find all their matches in their own task. Anywhere else IN would
+// not do: a null key in another task turns its false into a null.
+func (f follower) withoutSemiJoins(ctx context.Context, where Node, scope flow) Node {
+	if where.kind() == "CONJUNCTION_AND" {
+		var terms []any
+		for _, term := range where.list("children") {
+			terms = append(terms, f.withoutSemiJoins(ctx, term, scope))
+		}
+		return Node{"children": terms}
+	}
+	if where.text("subquery_type") != "ANY" || where.text("comparison_type") != "COMPARE_EQUAL" {
+		return where
+	}
+	inner, err := f.query(ctx, where.child("subquery").child("node"), nil)
+	sought := []Node{where.child("child")}
+	if sought[0].function() == "row" {
+		sought = sought[0].arguments()
+	}
+	var keys []int
+	for _, c := range inner.carriers {
+		if c.position >= 0 && c.position < len(sought) && scope.keyOf(sought[c.position]) == c.key {
+			keys = append(keys, c.key)
+		}
+	}
+	if err != nil || !f.covers(keys) {
+		return where
+	}
+	return where.child("child")
+}
+
 // joined gives the carriers after a join. A side that is padded with nulls no
 // longer tells its rows' keys.
 func joined(how string, left, right flow, shared []int) flow {
