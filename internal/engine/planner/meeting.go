@@ -134,6 +134,9 @@ func (m meeting) bySize(lesser int, mayBroadcast bool) (met sides[*relation], no
 			met[side].hashed = &hashing{columns: m.compared[side], buckets: buckets, spans: spans}
 		}
 	}
+	if m.preserves(left) || m.preserves(right) {
+		return met, measuredNote + ", and splits a skewed one"
+	}
 	return met, measuredNote
 }
 
