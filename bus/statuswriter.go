@@ -18,10 +18,18 @@ import (
 // maxInlineResult is the size of the largest result that a status holds itself.
 const maxInlineResult = 128 << 10
 
+// Posted describes what the bucket holds for a job.
+type Posted struct {
+	Revision uint64
+	// State and Error are not the job's own if its result could not be stored.
+	State dag.State
+	Error string
+}
+
 // PutStatus stores a job's status, given the revision that this term's last call
 // for the job returned, or zero. result is JSON Lines, in parts. A status never
 // replaces a later leader's, nor that of an ended job.
-func (t *Term) PutStatus(ctx context.Context, job dag.JobStatus, result [][]byte, revision uint64) (uint64, error) {
+func (t *Term) PutStatus(ctx context.Context, job dag.JobStatus, result [][]byte, revision uint64) (Posted, error) {
 	b := t.bus
 	status := Status{JobStatus: job, Term: t.Number}
 	status.Submitted, status.Ended = inUTC(job.Submitted), inUTC(job.Ended)
@@ -30,58 +38,57 @@ func (t *Term) PutStatus(ctx context.Context, job dag.JobStatus, result [][]byte
 	}
 	if job.State == dag.Succeeded {
 		if err := t.attachResult(ctx, &status, bytes.Join(result, nil)); err != nil {
-			return 0, err
+			return Posted{}, err
 		}
 	}
-	value, err := fit(status, b.inlineLimit())
+	value, err := fit(&status, b.inlineLimit())
 	if err != nil {
-		return 0, err
+		return Posted{}, err
 	}
-	key := jobToken(job.ID)
+	key, posted := jobToken(job.ID), Posted{Revision: revision}
 	err = b.retryRequest(ctx, "store a status", func(ctx context.Context) error {
 		bucket, err := b.statusBucket(ctx)
 		if err != nil {
 			return err
 		}
 		for {
-			stored, err := bucket.Update(ctx, key, value, revision)
+			stored, err := bucket.Update(ctx, key, value, posted.Revision)
 			if !conflict(err) {
 				if err == nil {
-					revision = stored
+					posted = Posted{stored, status.State, status.Error}
 				}
 				return err
 			}
-			var final bool
-			if revision, final, err = t.currentRevision(ctx, key); final || err != nil {
+			if posted, err = t.posted(ctx, key); posted.State.Ended() || err != nil {
 				return err
 			}
 		}
 	})
-	return revision, err
+	return posted, err
 }
 
 func inUTC(t time.Time) time.Time { return t.UTC().Truncate(time.Microsecond) }
 
-// currentRevision reads the stream beneath the bucket, where a key that a user
+// posted reads the stream beneath the bucket, where a key that a user
 // deleted still has a revision.
-func (t *Term) currentRevision(ctx context.Context, key string) (revision uint64, final bool, err error) {
+func (t *Term) posted(ctx context.Context, key string) (Posted, error) {
 	bucket := t.bus.Names.StatusBucket()
 	stream, err := t.bus.JS.Stream(ctx, "KV_"+bucket)
 	if err != nil {
-		return 0, false, err
+		return Posted{}, err
 	}
 	msg, err := stream.GetLastMsgForSubject(ctx, "$KV."+bucket+"."+key)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return 0, false, nil
+		return Posted{}, nil
 	}
 	if err != nil {
-		return 0, false, err
+		return Posted{}, err
 	}
 	current, _ := decodeStatus(msg.Data) // junk is simply replaced
 	if current.Term > t.Number {
-		return 0, false, Permanent(ErrDeposed)
+		return Posted{}, Permanent(ErrDeposed)
 	}
-	return msg.Sequence, current.State.Ended(), nil
+	return Posted{msg.Sequence, current.State, current.Error}, nil
 }
 
 func (t *Term) attachResult(ctx context.Context, status *Status, lines []byte) error {
@@ -99,12 +106,12 @@ func (t *Term) attachResult(ctx context.Context, status *Status, lines []byte) e
 // storeResult fails the job if there is no room, since waiting would hold up the
 // status of every other.
 func (t *Term) storeResult(ctx context.Context, status *Status, lines []byte) error {
-	var final bool
+	var posted Posted
 	err := t.bus.retryRequest(ctx, "read a status", func(ctx context.Context) (err error) {
-		_, final, err = t.currentRevision(ctx, jobToken(status.ID))
+		posted, err = t.posted(ctx, jobToken(status.ID))
 		return err
 	})
-	if final || err != nil {
+	if posted.State.Ended() || err != nil {
 		return err // storing it again would cut off whoever is reading it
 	}
 	status.Result = jobToken(status.ID) + ".jsonl"
@@ -121,7 +128,7 @@ func (s *Status) loseResult(reason string) {
 
 // fit encodes a status within limit bytes, leaving out detail if it must. One
 // that cannot be encoded becomes a failure of its job alone.
-func fit(s Status, limit int) ([]byte, error) {
+func fit(s *Status, limit int) ([]byte, error) {
 	for {
 		longest := slices.MaxFunc([]*string{&s.Error, &s.Waiting, &s.Name, &s.Pool}, func(a, b *string) int { return len(*a) - len(*b) })
 		switch value, err := s.Encode(); {

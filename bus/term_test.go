@@ -44,7 +44,7 @@ func TestDeposedLeaderCanWriteNothing(t *testing.T) {
 	old := begin(t, b)
 	oldEvents, err := old.OpenEvents(ctx, bus.EventMark{}, event, func(bus.Event) {})
 	check(t, err)
-	revision, err := old.PutStatus(ctx, job, nil, 0)
+	posted, err := old.PutStatus(ctx, job, nil, 0)
 	check(t, err)
 
 	current := begin(t, b)
@@ -53,7 +53,7 @@ func TestDeposedLeaderCanWriteNothing(t *testing.T) {
 	_, err = current.PutStatus(ctx, job, nil, 0)
 	check(t, err)
 
-	_, statusErr := old.PutStatus(ctx, job, nil, revision)
+	_, statusErr := old.PutStatus(ctx, job, nil, posted.Revision)
 	for write, err := range map[string]error{
 		"fact":     old.Append(ctx, dag.Aborted{Job: 1}),
 		"snapshot": old.SaveSnapshot(ctx, &bus.Snapshot{Seq: 1}),

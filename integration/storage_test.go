@@ -29,6 +29,28 @@ func TestLogAndObjectsDoNotGrowWithFinishedJobs(t *testing.T) {
 	})
 }
 
+func TestAResultWithoutRoomFailsItsJobInEventsToo(t *testing.T) {
+	t.Parallel()
+	j := startLocal(t, 1)
+	results, err := j.Bus().JS.Stream(t.Context(), "OBJ_"+bus.DefaultPrefix.ResultBucket())
+	check(t, err)
+	config := results.CachedInfo().Config
+	config.MaxBytes = 200 << 10
+	_, err = j.Bus().JS.UpdateStream(t.Context(), config)
+	check(t, err)
+
+	for rows, outcome := range map[int]string{100_000: "failed", 1: "succeeded"} {
+		id := j.submit(fmt.Sprintf("steps: [{range: %d}]", rows))
+		events := j.events(id)
+		status, err := j.Status(t.Context(), id)
+		check(t, err)
+		equal(t, "state", string(status.State), outcome)
+		equal(t, "ends that agree with the status", countEvents(events, func(e bus.Event) bool {
+			return e.Job == id && e.Type == bus.JobEnded && e.Outcome == outcome && e.Error == status.Error
+		}), 1)
+	}
+}
+
 var storeFixture = flag.String("store-fixture", "", "write testdata/stored/`NAME`.tar.gz with this version")
 
 // forever keeps the fixtures' status and events from expiring.

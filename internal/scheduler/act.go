@@ -55,7 +55,9 @@ func (l *leader) notice(action dag.Action) {
 	l.journal.notice(action)
 	switch a := action.(type) {
 	case dag.JobEnded:
-		l.board.end(a)
+		if posted := l.board.end(a); a.Status.State == dag.Succeeded {
+			l.journal.confirm(posted)
+		}
 		if l.leading {
 			l.bus.Log.Debug("job ended", "job", a.Status.ID, "name", a.Status.Name, "state", a.Status.State)
 		}

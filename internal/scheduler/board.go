@@ -43,6 +43,8 @@ type board struct {
 // posting is a status to store, or else a channel to close once all before it are.
 type posting struct {
 	dag.JobEnded
+	// posted, if set, is told what the bucket then holds.
+	posted chan<- bus.Posted
 	stored chan<- struct{}
 }
 
@@ -75,7 +77,12 @@ func (b *board) refresh(d *dag.Scheduler) {
 	}
 }
 
-func (b *board) end(job dag.JobEnded) { b.out.put(posting{JobEnded: job}, 1) }
+// end gives a channel that tells how the job's end was stored.
+func (b *board) end(job dag.JobEnded) <-chan bus.Posted {
+	posted := make(chan bus.Posted, 1)
+	b.out.put(posting{JobEnded: job, posted: posted}, 1)
+	return posted
+}
 
 // checkpoint gives a channel that is closed once all statuses so far are stored.
 func (b *board) checkpoint() <-chan struct{} {
@@ -97,7 +104,7 @@ func (b *board) store(ctx context.Context) error {
 		group.SetLimit(statusWriters)
 		for i, p := range postings {
 			if p.stored == nil && latest[p.Status.ID] == i {
-				group.Go(func() error { return b.put(ctx, p.JobEnded) })
+				group.Go(func() error { return b.put(ctx, p) })
 			}
 		}
 		if err := group.Wait(); err != nil {
@@ -112,7 +119,7 @@ func (b *board) store(ctx context.Context) error {
 	})
 }
 
-func (b *board) put(ctx context.Context, job dag.JobEnded) error {
+func (b *board) put(ctx context.Context, job posting) error {
 	id, state := job.Status.ID, job.Status.State
 	if state.Ended() && state != dag.Succeeded {
 		// A document that was invalid has no spec, and nothing to retry.
@@ -136,10 +143,13 @@ func (b *board) put(ctx context.Context, job dag.JobEnded) error {
 	b.mu.Lock()
 	revision := b.revisions[id]
 	b.mu.Unlock()
-	revision, err := b.term.PutStatus(ctx, job.Status, job.Result, revision)
+	posted, err := b.term.PutStatus(ctx, job.Status, job.Result, revision)
+	if err == nil && job.posted != nil {
+		job.posted <- posted
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.revisions[id] = revision; state.Ended() {
+	if b.revisions[id] = posted.Revision; state.Ended() {
 		delete(b.revisions, id)
 	}
 	return err

@@ -41,8 +41,16 @@ type journal struct {
 type page struct {
 	events []bus.Event
 	covers []bus.Progress
+	// successes are the events that wait for their jobs' results to be stored.
+	successes []success
 	// stored, if set, is told the end of the stream once the page is in it.
 	stored chan<- bus.EventMark
+}
+
+// success is the index of a job_ended in its page, and word of its status.
+type success struct {
+	event  int
+	posted <-chan bus.Posted
 }
 
 func openJournal(ctx context.Context, term *bus.Term, snapshot *bus.Snapshot) (*journal, error) {
@@ -101,6 +109,14 @@ func (j *journal) add(e bus.Event) {
 func (j *journal) notice(action dag.Action) {
 	if j.progress.Notices++; j.ahead() {
 		j.add(noticeEvent(action))
+	}
+}
+
+// confirm makes the notice just given, a job's success, agree with its status: a
+// job whose result finds no room has failed after all.
+func (j *journal) confirm(posted <-chan bus.Posted) {
+	if j.ahead() {
+		j.page.successes = append(j.page.successes, success{len(j.page.events) - 1, posted})
 	}
 }
 
@@ -209,6 +225,13 @@ func (j *journal) store(ctx context.Context) error {
 	return j.out.drain(ctx, func(pages []page) error {
 		next := time.Now().Add(eventLinger)
 		for i, p := range pages {
+			for _, s := range p.successes {
+				posted, ok := receive(ctx, s.posted)
+				if !ok {
+					return nil
+				}
+				p.events[s.event].Outcome, p.events[s.event].Error = string(posted.State), posted.Error
+			}
 			run.events, run.covers = append(run.events, p.events...), append(run.covers, p.covers...)
 			if len(run.events) > 0 && (p.stored != nil || i == len(pages)-1) {
 				if err := j.writer.Write(ctx, run.events, run.covers); err != nil {

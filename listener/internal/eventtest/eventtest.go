@@ -88,9 +88,9 @@ func (l *Leader) PostTasks(n int) {
 // Status stores a job's status, with its result as JSON Lines.
 func (l *Leader) Status(status dag.JobStatus, result string) {
 	l.tb.Helper()
-	revision, err := l.term.PutStatus(l.tb.Context(), status, [][]byte{[]byte(result)}, l.revisions[status.ID])
+	posted, err := l.term.PutStatus(l.tb.Context(), status, [][]byte{[]byte(result)}, l.revisions[status.ID])
 	l.check(err)
-	l.revisions[status.ID] = revision
+	l.revisions[status.ID] = posted.Revision
 }
 
 // Expire removes every event so far, as their age would.
