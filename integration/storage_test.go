@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/client"
@@ -21,7 +23,13 @@ func TestLogAndObjectsDoNotGrowWithFinishedJobs(t *testing.T) {
 		j.rows(j.submit("{reuse: false, steps: [{range: 10, partitions: 2, checkpoint: true}, {aggregate: sum(n)}]}"))
 	}
 	await(t, "only an epoch and a snapshot to be left", func() bool {
-		objects, err := j.Bus().Objects().List(t.Context())
+		// A listing never ends if the objects that it counted on are swept meanwhile.
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		objects, err := j.Bus().Objects().List(ctx)
+		if ctx.Err() != nil {
+			return false
+		}
 		check(t, err)
 		log, err := j.Bus().JS.Stream(t.Context(), bus.DefaultPrefix.LogStream())
 		check(t, err)
