@@ -21,16 +21,22 @@ const maxInlineResult = 128 << 10
 // Posted describes what the bucket holds for a job.
 type Posted struct {
 	Revision uint64
-	// State and Error are not the job's own if its result could not be stored.
-	State dag.State
-	Error string
+	State    dag.State
+	Error    string
 }
 
-// PutStatus stores a job's status, given the revision that this term's last call
-// for the job returned, or zero. result is JSON Lines, in parts. A status never
-// replaces a later leader's, nor that of an ended job.
-func (t *Term) PutStatus(ctx context.Context, job dag.JobStatus, result [][]byte, revision uint64) (Posted, error) {
-	b := t.bus
+// Draft is a status that is ready to be stored.
+type Draft struct {
+	// State is not the job's own if its result could not be stored.
+	State   dag.State
+	id      dag.JobID
+	cause   string
+	encoded []byte
+}
+
+// Draft prepares a job's status, and stores its result if that is large. The result
+// is JSON Lines, in parts.
+func (t *Term) Draft(ctx context.Context, job dag.JobStatus, result [][]byte) (Draft, error) {
 	status := Status{JobStatus: job, Term: t.Number}
 	status.Submitted, status.Ended = inUTC(job.Submitted), inUTC(job.Ended)
 	if status.Stages == nil {
@@ -38,24 +44,28 @@ func (t *Term) PutStatus(ctx context.Context, job dag.JobStatus, result [][]byte
 	}
 	if job.State == dag.Succeeded {
 		if err := t.attachResult(ctx, &status, bytes.Join(result, nil)); err != nil {
-			return Posted{}, err
+			return Draft{}, err
 		}
 	}
-	value, err := fit(&status, b.inlineLimit())
-	if err != nil {
-		return Posted{}, err
-	}
-	key, posted := jobToken(job.ID), Posted{Revision: revision}
-	err = b.retryRequest(ctx, "store a status", func(ctx context.Context) error {
+	encoded, err := fit(&status, t.bus.inlineLimit())
+	return Draft{State: status.State, id: job.ID, cause: status.Error, encoded: encoded}, err
+}
+
+// PutStatus stores a status, given the revision that this term's last call for the
+// job returned, or zero. It never replaces a later leader's, nor that of an ended job.
+func (t *Term) PutStatus(ctx context.Context, status Draft, revision uint64) (Posted, error) {
+	b := t.bus
+	key, posted := jobToken(status.id), Posted{Revision: revision}
+	err := b.retryRequest(ctx, "store a status", func(ctx context.Context) error {
 		bucket, err := b.statusBucket(ctx)
 		if err != nil {
 			return err
 		}
 		for {
-			stored, err := bucket.Update(ctx, key, value, posted.Revision)
+			stored, err := bucket.Update(ctx, key, status.encoded, posted.Revision)
 			if !conflict(err) {
 				if err == nil {
-					posted = Posted{stored, status.State, status.Error}
+					posted = Posted{stored, status.State, status.cause}
 				}
 				return err
 			}
@@ -112,6 +122,7 @@ func (t *Term) storeResult(ctx context.Context, status *Status, lines []byte) er
 		return err
 	})
 	if posted.State.Ended() || err != nil {
+		status.State = posted.State
 		return err // storing it again would cut off whoever is reading it
 	}
 	status.Result = jobToken(status.ID) + ".jsonl"

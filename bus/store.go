@@ -236,8 +236,17 @@ func (s *Store) List(ctx context.Context) (objects []Object, err error) {
 	if err != nil {
 		return nil, err
 	}
-	infos, err := store.List(ctx)
-	if err != nil && !errors.Is(err, jetstream.ErrNoObjectsFound) {
+	var infos []*jetstream.ObjectInfo
+	err = s.bus.Retry(ctx, "list "+s.bucket, func(ctx context.Context) error {
+		// The library waits for ever if the objects that it counted on are removed meanwhile.
+		ctx, cancel := context.WithTimeout(ctx, requestTimeout+time.Duration(len(unclaimed))*time.Millisecond)
+		defer cancel()
+		if infos, err = store.List(ctx); ctx.Err() != nil || errors.Is(err, jetstream.ErrNoObjectsFound) {
+			return ctx.Err()
+		}
+		return Permanent(err)
+	})
+	if err != nil {
 		return nil, err
 	}
 	for _, info := range infos {

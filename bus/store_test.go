@@ -58,7 +58,7 @@ func TestWhatStorageHasNoRoomForFailsItsJobAlone(t *testing.T) {
 	setRoom(t, b, resultBucket, 200<<10)
 	setRoom(t, b, b.Names.ObjectBucket(), 200<<10)
 
-	_, err := begin(t, b).PutStatus(ctx, dag.JobStatus{ID: 1, State: dag.Succeeded}, [][]byte{bytes.Repeat([]byte("{\"n\":1}\n"), 100_000)}, 0)
+	_, err := putStatus(ctx, begin(t, b), dag.JobStatus{ID: 1, State: dag.Succeeded}, [][]byte{bytes.Repeat([]byte("{\"n\":1}\n"), 100_000)}, 0)
 	check(t, err)
 	status, err := b.Status(ctx, 1)
 	check(t, err)
@@ -101,7 +101,7 @@ func TestReplayLeavesAStoredResultAlone(t *testing.T) {
 	b, _ := bustest.Start(t)
 	var stored [2]uint64
 	for i := range stored {
-		_, err := begin(t, b).PutStatus(t.Context(), dag.JobStatus{ID: 1, State: dag.Succeeded}, [][]byte{bytes.Repeat([]byte("{}\n"), 100_000)}, 0)
+		_, err := putStatus(t.Context(), begin(t, b), dag.JobStatus{ID: 1, State: dag.Succeeded}, [][]byte{bytes.Repeat([]byte("{}\n"), 100_000)}, 0)
 		check(t, err)
 		stored[i] = streamOf(t, b, resultBucket).CachedInfo().State.LastSeq
 	}
@@ -114,7 +114,7 @@ func TestStatusIsStoredHoweverLongItsTexts(t *testing.T) {
 	term, long := begin(t, b), strings.Repeat("x", 900<<10)
 	for i, job := range []dag.JobStatus{{Waiting: long}, {Hosts: []string{long}}, {Name: long}, {Pool: long}, {Error: long}} {
 		job.ID = dag.JobID(i + 1)
-		_, err := term.PutStatus(t.Context(), job, nil, 0)
+		_, err := putStatus(t.Context(), term, job, nil, 0)
 		check(t, err)
 	}
 }
@@ -125,7 +125,7 @@ func TestNewLogNumbersOnFromWhatTheOldOneLeft(t *testing.T) {
 	ctx, first := bounded(t), bus.Event{Type: bus.LeaderChanged}
 	for name, leave := range map[string]func(*bus.Term, uint64) error{
 		"status": func(term *bus.Term, seq uint64) error {
-			_, err := term.PutStatus(ctx, dag.JobStatus{ID: dag.JobID(seq), State: dag.Succeeded}, nil, 0)
+			_, err := putStatus(ctx, term, dag.JobStatus{ID: dag.JobID(seq), State: dag.Succeeded}, nil, 0)
 			return err
 		},
 		"event": func(term *bus.Term, seq uint64) error {
@@ -149,10 +149,10 @@ func TestWatcherDoesNotTakeAnotherJobsResultForItsOwn(t *testing.T) {
 	t.Parallel()
 	b, _ := bustest.Start(t)
 	ctx, term := bounded(t), begin(t, b)
-	_, err := term.PutStatus(ctx, dag.JobStatus{ID: 2, State: dag.Running, Submitted: time.Unix(1, 0)}, nil, 0)
+	_, err := putStatus(ctx, term, dag.JobStatus{ID: 2, State: dag.Running, Submitted: time.Unix(1, 0)}, nil, 0)
 	check(t, err)
 	_, err = b.Watch(ctx, 2, func(bus.Status) {
-		_, err := term.PutStatus(ctx, dag.JobStatus{ID: 2, State: dag.Succeeded, Submitted: time.Unix(2, 0)}, nil, 0)
+		_, err := putStatus(ctx, term, dag.JobStatus{ID: 2, State: dag.Succeeded, Submitted: time.Unix(2, 0)}, nil, 0)
 		check(t, err)
 	})
 	if !errors.Is(err, bus.ErrLogLost) {

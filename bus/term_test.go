@@ -44,16 +44,16 @@ func TestDeposedLeaderCanWriteNothing(t *testing.T) {
 	old := begin(t, b)
 	oldEvents, err := old.OpenEvents(ctx, bus.EventMark{}, event, func(bus.Event) {})
 	check(t, err)
-	posted, err := old.PutStatus(ctx, job, nil, 0)
+	posted, err := putStatus(ctx, old, job, nil, 0)
 	check(t, err)
 
 	current := begin(t, b)
 	_, err = current.OpenEvents(ctx, bus.EventMark{}, event, func(bus.Event) {})
 	check(t, err)
-	_, err = current.PutStatus(ctx, job, nil, 0)
+	_, err = putStatus(ctx, current, job, nil, 0)
 	check(t, err)
 
-	_, statusErr := old.PutStatus(ctx, job, nil, posted.Revision)
+	_, statusErr := putStatus(ctx, old, job, nil, posted.Revision)
 	for write, err := range map[string]error{
 		"fact":     old.Append(ctx, dag.Aborted{Job: 1}),
 		"snapshot": old.SaveSnapshot(ctx, &bus.Snapshot{Seq: 1}),
@@ -150,9 +150,9 @@ func TestStatusFitsOneMessageAndAnEndedOneIsFinal(t *testing.T) {
 	b, _ := bustest.Start(t)
 	ctx, term := t.Context(), begin(t, b)
 	result := bytes.Repeat([]byte("{\"n\":1}\n"), 100_000)
-	_, err := term.PutStatus(ctx, dag.JobStatus{ID: 1, State: dag.Succeeded, Stages: make([]dag.StageStatus, 10_000)}, [][]byte{result[:80], result[80:]}, 0)
+	_, err := putStatus(ctx, term, dag.JobStatus{ID: 1, State: dag.Succeeded, Stages: make([]dag.StageStatus, 10_000)}, [][]byte{result[:80], result[80:]}, 0)
 	check(t, err)
-	_, err = begin(t, b).PutStatus(ctx, dag.JobStatus{ID: 1, State: dag.Running}, nil, 0)
+	_, err = putStatus(ctx, begin(t, b), dag.JobStatus{ID: 1, State: dag.Running}, nil, 0)
 	check(t, err)
 
 	status, err := b.Watch(ctx, 1, nil)
@@ -197,4 +197,12 @@ func TestLeaseHasOneHolderUntilItIsFreedOrExpires(t *testing.T) {
 	if err := second.Keep(ctx, time.Millisecond); !errors.Is(err, bus.ErrDeposed) {
 		t.Errorf("renewing a lost lease gave %v", err)
 	}
+}
+
+func putStatus(ctx context.Context, term *bus.Term, job dag.JobStatus, result [][]byte, revision uint64) (bus.Posted, error) {
+	draft, err := term.Draft(ctx, job, result)
+	if err != nil {
+		return bus.Posted{}, err
+	}
+	return term.PutStatus(ctx, draft, revision)
 }

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"os"
@@ -9,11 +8,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/sluice/sluice/bus"
 	"github.com/sluice/sluice/client"
 	"github.com/sluice/sluice/internal/local"
+	"github.com/sluice/sluice/internal/remote/remotetest"
 )
 
 func TestLogAndObjectsDoNotGrowWithFinishedJobs(t *testing.T) {
@@ -23,13 +24,7 @@ func TestLogAndObjectsDoNotGrowWithFinishedJobs(t *testing.T) {
 		j.rows(j.submit("{reuse: false, steps: [{range: 10, partitions: 2, checkpoint: true}, {aggregate: sum(n)}]}"))
 	}
 	await(t, "only an epoch and a snapshot to be left", func() bool {
-		// A listing never ends if the objects that it counted on are swept meanwhile.
-		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
-		defer cancel()
-		objects, err := j.Bus().Objects().List(ctx)
-		if ctx.Err() != nil {
-			return false
-		}
+		objects, err := j.Bus().Objects().List(t.Context())
 		check(t, err)
 		log, err := j.Bus().JS.Stream(t.Context(), bus.DefaultPrefix.LogStream())
 		check(t, err)
@@ -37,18 +32,22 @@ func TestLogAndObjectsDoNotGrowWithFinishedJobs(t *testing.T) {
 	})
 }
 
-func TestAResultWithoutRoomFailsItsJobInEventsToo(t *testing.T) {
+func TestAResultWithoutRoomFailsItsJobInEveryWay(t *testing.T) {
 	t.Parallel()
 	j := startLocal(t, 1)
-	results, err := j.Bus().JS.Stream(t.Context(), "OBJ_"+bus.DefaultPrefix.ResultBucket())
+	results, err := j.Bus().JS.Stream(t.Context(), "OBJ_sluice-results")
 	check(t, err)
 	config := results.CachedInfo().Config
 	config.MaxBytes = 200 << 10
 	_, err = j.Bus().JS.UpdateStream(t.Context(), config)
 	check(t, err)
 
-	for rows, outcome := range map[int]string{100_000: "failed", 1: "succeeded"} {
-		id := j.submit(fmt.Sprintf("steps: [{range: %d}]", rows))
+	remotetest.NewStream(t, j.Bus(), jetstream.StreamConfig{Name: "ORDERS"})
+	remotetest.Publish(t, j.Bus(), "orders.new", amounts(7, 8)...)
+
+	var id client.ID
+	for i, outcome := range []string{"failed", "succeeded"} {
+		id = j.submit(fmt.Sprintf(`steps: [{read: "stream://ORDERS", format: json, cursor: c}, {select: "amount, repeat('x', %d) AS pad"}]`, (1-i)<<20))
 		events := j.events(id)
 		status, err := j.Status(t.Context(), id)
 		check(t, err)
@@ -57,6 +56,7 @@ func TestAResultWithoutRoomFailsItsJobInEventsToo(t *testing.T) {
 			return e.Job == id && e.Type == bus.JobEnded && e.Outcome == outcome && e.Error == status.Error
 		}), 1)
 	}
+	equal(t, "what the cursor still gave", j.rows(id), `{"amount":7,"pad":""}`+"\n")
 }
 
 var storeFixture = flag.String("store-fixture", "", "write testdata/stored/`NAME`.tar.gz with this version")

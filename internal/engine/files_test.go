@@ -11,8 +11,8 @@ import (
 
 	"github.com/sluice/sluice/dag"
 	"github.com/sluice/sluice/internal/engine"
-	"github.com/sluice/sluice/internal/remote/remotetest"
 	"github.com/sluice/sluice/internal/job"
+	"github.com/sluice/sluice/internal/remote/remotetest"
 )
 
 func TestLateRowsWidenTheSchema(t *testing.T) {

@@ -120,8 +120,13 @@ func (b *board) store(ctx context.Context) error {
 }
 
 func (b *board) put(ctx context.Context, job posting) error {
-	id, state := job.Status.ID, job.Status.State
+	status, err := b.term.Draft(ctx, job.Status, job.Result)
+	if err != nil {
+		return err
+	}
+	id, state := job.Status.ID, status.State
 	if state.Ended() && state != dag.Succeeded {
+		job.Advances = nil
 		// A document that was invalid has no spec, and nothing to retry.
 		if again, err := resubmission(job.Spec); err == nil {
 			if err := b.bus.KeepSubmission(ctx, id, again); err != nil {
@@ -143,7 +148,7 @@ func (b *board) put(ctx context.Context, job posting) error {
 	b.mu.Lock()
 	revision := b.revisions[id]
 	b.mu.Unlock()
-	posted, err := b.term.PutStatus(ctx, job.Status, job.Result, revision)
+	posted, err := b.term.PutStatus(ctx, status, revision)
 	if err == nil && job.posted != nil {
 		job.posted <- posted
 	}

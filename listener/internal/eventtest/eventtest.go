@@ -88,7 +88,9 @@ func (l *Leader) PostTasks(n int) {
 // Status stores a job's status, with its result as JSON Lines.
 func (l *Leader) Status(status dag.JobStatus, result string) {
 	l.tb.Helper()
-	posted, err := l.term.PutStatus(l.tb.Context(), status, [][]byte{[]byte(result)}, l.revisions[status.ID])
+	draft, err := l.term.Draft(l.tb.Context(), status, [][]byte{[]byte(result)})
+	l.check(err)
+	posted, err := l.term.PutStatus(l.tb.Context(), draft, l.revisions[status.ID])
 	l.check(err)
 	l.revisions[status.ID] = posted.Revision
 }
