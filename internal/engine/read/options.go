@@ -64,6 +64,8 @@ func (o *Options) validate(ctx context.Context, db *duck.DB) error {
 	switch {
 	case !delimited(o.Format) && (o.Delimiter != "" || o.Header):
 		return dag.Fatalf("`delimiter` and `header` are for csv and tsv, but the format is %s; set `format`", o.Format)
+	case (o.Format == job.Parquet || o.Format == job.Files) && o.Encoding != "":
+		return dag.Fatalf("`encoding` is for files of text, but the format is %s", o.Format)
 	case len(o.Delimiter) > 4 || strings.ContainsAny(o.Delimiter, "\"\r\n"):
 		return dag.Fatalf("`delimiter` %q must be at most four bytes, without quotes or line breaks", o.Delimiter)
 	case !slices.Contains([]string{"", ".", ","}, o.Decimal):

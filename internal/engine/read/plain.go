@@ -196,11 +196,13 @@ func (s *Scan) plainBranch(src *source, sifter *sieve, positions []int, header b
 			ending = `\r\n`
 		}
 	}
-	converted := make([]bool, len(positions))
+	spelled := make([]usage, len(positions))
 	for i, position := range positions {
 		if selected[i] = "NULL::VARCHAR"; position >= 0 {
 			selected[i] = positionalName(position)
-			converted[i] = sifter != nil && sifter.converts(position)
+			if sifter != nil {
+				spelled[i] = sifter.spelled(position)
+			}
 		}
 	}
 	dialect := fmt.Sprintf(`delim = %s, quote = '"', escape = '"', allow_quoted_nulls = %t`, duck.String(src.delimiter), !src.quotesEmptyText())
@@ -208,7 +210,7 @@ func (s *Scan) plainBranch(src *source, sifter *sieve, positions []int, header b
 		dialect = `delim = '', quote = '', escape = '', force_not_null = ['column0']`
 	}
 	options := fmt.Sprintf("%s, %s, header = %t, new_line = '%s'", csvOptions(columns, 0), dialect, header, ending)
-	return branch{function: "read_csv", options: options, selected: selected, converted: converted}
+	return branch{function: "read_csv", options: options, selected: selected, spelled: spelled}
 }
 
 // csvOptions and jsonOptions turn off all of DuckDB's own guessing.

@@ -14,14 +14,14 @@ import (
 // branch is a run of pieces that one call of a DuckDB reader covers. Each branch
 // gives the columns piece and line, and those of Scan.content as c0, c1 and so on.
 type branch struct {
-	// tidy is set for a tidy file, and nothing else is.
+	// tidy is set for a tidy file, and nothing else but spelled is.
 	tidy *rowFile
 
 	function, options, filter string
 	// selected has the SQL of each field of Scan.content.
 	selected []string
-	// converted, if set, says which of them have their field's type already.
-	converted []bool
+	// spelled, if set, says how each has been, in a tidy file too.
+	spelled []usage
 	// place, if set, selects the line and envelope of a message.
 	place []string
 	// stored are the columns of Parquet files, and alone keeps one from sharing a call.
@@ -50,7 +50,7 @@ func contentName(i int) string { return "c" + strconv.Itoa(i) }
 
 func (s *Scan) branchSQL(b *branch) string {
 	if b.tidy != nil {
-		return s.tidySQL(b.tidy)
+		return s.tidySQL(b)
 	}
 	piece := strconv.Itoa(b.first) + "::BIGINT"
 	if len(b.paths) > 1 && slices.ContainsFunc(s.needed, func(f Field) bool { return f.Origin != fromContent }) {
@@ -61,7 +61,7 @@ func (s *Scan) branchSQL(b *branch) string {
 		items = append(items[:1], b.place...)
 	}
 	for i, sql := range b.selected {
-		if b.converted != nil && b.converted[i] && !s.converted(i) {
+		if b.converts(i) && !s.converted(i) {
 			sql += "::" + varchar
 		}
 		items = append(items, sql+" AS "+contentName(i))
@@ -138,8 +138,10 @@ func (s *Scan) column(i int) (value, shared string) {
 
 // converted reports whether every branch gives a field of content in its type.
 func (s *Scan) converted(field int) bool {
-	return !slices.ContainsFunc(s.branches, func(b *branch) bool { return b.converted == nil || !b.converted[field] })
+	return !slices.ContainsFunc(s.branches, func(b *branch) bool { return !b.converts(field) })
 }
+
+func (b *branch) converts(field int) bool { return b.spelled != nil && b.spelled[field] != anyText }
 
 // checked converts the needed field i, and fails in a way that blame can read.
 func (s *Scan) checked(i int) converter {

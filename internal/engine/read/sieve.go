@@ -67,9 +67,8 @@ func (s *sieve) columns() (columns []column) {
 	return columns
 }
 
-// converts reports whether DuckDB's reader gives a field in its own type.
-func (s *sieve) converts(position int) bool {
-	return slices.ContainsFunc(s.fields, func(f keptField) bool { return f.position == position && f.spelled != anyText })
+func (s *sieve) spelled(position int) usage {
+	return s.fields[slices.IndexFunc(s.fields, func(f keptField) bool { return f.position == position })].spelled
 }
 
 // Write takes whole lines, of which only the last of all may lack its line break.

@@ -49,11 +49,15 @@ func TestSomeColumnsReadAsAllDo(t *testing.T) {
 				f.write(csv(text))
 				need := Need{Columns: []string{column, "a", "f"}[:1+random.IntN(3)]}
 				spec := job.Read{Paths: []string{"a.csv"}, Delimiter: delimiter, SplitSize: random.Int64N(2) * int64(len(text)+1) / 2}
-				// The exact way frames every record, and converts every value in SQL.
-				want, wantErr := f.attempt(spec, need, true)
 				got, err := f.read(spec, need)
-				if fmt.Sprint(err) != fmt.Sprint(wantErr) || err == nil && !slices.Equal(got.rows, want.rows) {
-					t.Errorf("%v: got %d rows and %v, want %d rows and %v", need.Columns, len(got.rows), err, len(want.rows), wantErr)
+				tidied, tidyErr := f.attempt(spec, need, true)
+				if fmt.Sprint(err) != fmt.Sprint(tidyErr) || err == nil && !slices.Equal(got.rows, tidied.rows) {
+					t.Errorf("%v: got %d rows and %v, but tidied %d rows and %v", need.Columns, len(got.rows), err, len(tidied.rows), tidyErr)
+				}
+				// With rejects, every value is converted in SQL.
+				spec.Rejects = "bad"
+				if want, wantErr := f.read(spec, need); err == nil && (wantErr != nil || !slices.Equal(got.rows, want.rows)) {
+					t.Errorf("%v: got %d rows, want %d rows and %v", need.Columns, len(got.rows), len(want.rows), wantErr)
 				}
 			})
 		}
@@ -80,7 +84,7 @@ func BenchmarkSieve(b *testing.B) {
 	s := sieve{out: io.Discard, delimiter: ',', lineBreak: 1, width: 6, fields: []keptField{{1, usualDate}, {2, usualInteger}, {4, usualReal}}}
 	b.SetBytes(int64(len(lines)))
 	for b.Loop() {
-		if _, err := s.Write(lines); err != nil || !s.converts(4) {
+		if _, err := s.Write(lines); err != nil || s.spelled(4) != usualReal {
 			b.Fatal("the lines were not taken as they are:", err)
 		}
 	}

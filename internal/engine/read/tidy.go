@@ -63,18 +63,18 @@ type encoder func(row []byte, r *record) ([]byte, error)
 
 // tidy adds a piece's records to the tidy file that is the last branch.
 func (s *Scan) tidy(ctx context.Context, index int, src *source) error {
-	encode, err := s.encoder(index, src)
-	if err != nil {
-		return err
-	}
 	if len(s.branches) == 0 || s.branches[len(s.branches)-1].tidy == nil {
 		file, err := s.newRowFile()
 		if err != nil {
 			return err
 		}
-		s.branches = append(s.branches, &branch{tidy: file})
+		s.branches = append(s.branches, &branch{tidy: file, spelled: s.hopes()})
 	}
-	file := s.branches[len(s.branches)-1].tidy
+	last := s.branches[len(s.branches)-1]
+	encode, err := s.encoder(index, src, last.spelled)
+	if err != nil {
+		return err
+	}
 	var row []byte
 	return src.each(func(r *record) (err error) {
 		bad := r.bad
@@ -86,7 +86,7 @@ func (s *Scan) tidy(ctx context.Context, index int, src *source) error {
 		switch {
 		case bad == nil:
 			s.rows++
-			return cmp.Or(file.write(row), ctx.Err())
+			return cmp.Or(last.tidy.write(row), ctx.Err())
 		case s.schema.Rejects:
 			return s.reject(index, r, bad)
 		}
@@ -94,7 +94,19 @@ func (s *Scan) tidy(ctx context.Context, index int, src *source) error {
 	})
 }
 
-func (s *Scan) encoder(index int, src *source) (encoder, error) {
+// hopes gives the usages with which a tidy file starts.
+func (s *Scan) hopes() []usage {
+	spelled := make([]usage, len(s.content))
+	for i := range spelled {
+		if delimited(s.schema.Format) && !s.schema.Rejects {
+			spelled[i] = hopedFor(&s.content[i])
+		}
+	}
+	return spelled
+}
+
+// encoder gives one that notes in spelled where a value is not the usual.
+func (s *Scan) encoder(index int, src *source, spelled []usage) (encoder, error) {
 	if isJSON(s.schema.Format) {
 		return newJSONEncoder(s, index).encode, nil
 	}
@@ -107,11 +119,15 @@ func (s *Scan) encoder(index int, src *source) (encoder, error) {
 		if s.schema.Rejects {
 			row = appendCell(row, r.text)
 		}
-		for _, i := range positions {
+		for i, position := range positions {
 			if s.schema.Format == job.Text {
 				row = appendCell(row, r.text)
-			} else {
-				row = src.appendField(row, r, i)
+				continue
+			}
+			start := len(row) + len(`,"`)
+			row = src.appendField(row, r, position)
+			if end := len(row) - len(`"`); spelled[i] != anyText && start <= end && (start == end || !spelled[i].admits(row[start:end])) {
+				spelled[i] = anyText
 			}
 		}
 		return append(row, '\n'), nil
@@ -141,13 +157,18 @@ func (s *source) appendField(row []byte, r *record, i int) []byte {
 }
 
 // tidySQL selects a tidy file as a branch.
-func (s *Scan) tidySQL(file *rowFile) string {
+func (s *Scan) tidySQL(b *branch) string {
+	file := b.tidy
 	columns := s.envelope(column{Name: "piece", Type: bigint}, column{Name: "line", Type: bigint})
 	if s.schema.Rejects {
 		columns = append(columns, column{Name: "text", Type: varchar})
 	}
 	for i := range s.content {
-		columns = append(columns, column{Name: contentName(i), Type: s.converter().readType(&s.content[i])})
+		readType := s.converter().readType(&s.content[i])
+		if s.converted(i) {
+			readType = usualTypes[b.spelled[i]]
+		}
+		columns = append(columns, column{Name: contentName(i), Type: readType})
 	}
 	if isJSON(s.schema.Format) {
 		return fmt.Sprintf("FROM read_json(%s, %s)", duck.String(escapeGlob(file.file.Name())), jsonOptions(columns, file.longest))

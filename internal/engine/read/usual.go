@@ -1,5 +1,7 @@
 package read
 
+import "time"
+
 // usage is how all values of a field have been spelled so far. While that is the
 // usual way for its type, DuckDB's reader may convert them, which it does in a fraction
 // of the time that converter's SQL takes.
@@ -26,13 +28,13 @@ func hopedFor(f *Field) usage {
 	return anyText
 }
 
-// admits accepts only what quickTest does, impossible dates, and null.
+// admits accepts only what quickTest does, and null.
 func (u usage) admits(value []byte) bool {
 	switch {
 	case len(value) == 0:
 		return true
 	case u == usualDate:
-		return len(value) == 10 && value[4] == '-' && value[7] == '-' && leadingDigits(value[:4])+leadingDigits(value[5:7])+leadingDigits(value[8:]) == 8
+		return isDate(value)
 	}
 	const safeDigits = 18
 	number := value
@@ -47,6 +49,18 @@ func (u usage) admits(value []byte) bool {
 		return whole == len(number) && (number[0] != '0' || len(value) == 1)
 	}
 	return whole == len(number) || number[whole] == '.' && whole+1+leadingDigits(number[whole+1:]) == len(number)
+}
+
+func isDate(text []byte) bool {
+	if len(text) != len(time.DateOnly) || text[4] != '-' || text[7] != '-' ||
+		leadingDigits(text[:4])+leadingDigits(text[5:7])+leadingDigits(text[8:]) != 8 {
+		return false
+	}
+	pair := func(at int) int { return int(text[at]-'0')*10 + int(text[at+1]-'0') }
+	month, day := pair(5), pair(8)
+	const fewestDays = 28
+	return 1 <= month && month <= 12 && 1 <= day &&
+		(day <= fewestDays || time.Date(pair(0)*100+pair(2), time.Month(month), day, 0, 0, 0, 0, time.UTC).Day() == day)
 }
 
 func leadingDigits(text []byte) int {
