@@ -44,7 +44,7 @@ func (s *Scan) mayBePlain(p *Piece) bool {
 }
 
 // plain adds a piece as a branch of its own bytes, or returns errNotPlain. If it may
-// sift them, it may also return errIrregular.
+// sift them, it may also return errNotSifted.
 func (s *Scan) plain(ctx context.Context, index int, src *source, sift bool) error {
 	if src.messages != nil && isJSON(s.schema.Format) {
 		return s.plainMessages(index, src)

@@ -203,7 +203,7 @@ func (s *Scan) addPiece(ctx context.Context, index int) error {
 			return withSource(ctx, s.env, s.schema, piece, func(src *source) error { return s.plain(ctx, index, src, sift) })
 		}
 		err := plain(true)
-		if errors.Is(err, errIrregular) {
+		if errors.Is(err, errNotSifted) {
 			err = plain(false)
 		}
 		if !errors.Is(err, errNotPlain) {

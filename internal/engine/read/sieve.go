@@ -10,11 +10,13 @@ import (
 	"unicode/utf8"
 )
 
-var errIrregular = errors.New("a row is not one line of the full width, or has a stray quote")
+var errNotSifted = errors.New("the piece does not suit a sieve")
 
-// sieve copies some of the fields of delimited lines: DuckDB takes several times as
-// long to pass over one that nothing needs. It knows only rows of one line and the
-// full width, whose quotes enclose whole fields, and gives errIrregular for others.
+// sieve copies the needed fields of delimited lines, and notes how they are spelled.
+// DuckDB takes longer to pass over the others, or to check a value in SQL.
+//
+// It knows only rows of one line and the full width, whose quotes enclose whole
+// fields. It gives errNotSifted for others, and if a third of the first lines is text to keep.
 type sieve struct {
 	out       io.Writer
 	delimiter byte
@@ -22,8 +24,9 @@ type sieve struct {
 	lineBreak, width int
 	fields           []keptField
 
-	ends []int32
-	kept []byte
+	begun bool
+	ends  []int32
+	kept  []byte
 }
 
 type keptField struct {
@@ -31,8 +34,8 @@ type keptField struct {
 	spelled  usage
 }
 
-// newSieve keeps the fields that have positions. It gives nil if too few would be
-// left out to be worth a copy.
+// newSieve keeps the fields that have positions. It gives nil for a dialect that it
+// does not know.
 func newSieve(src *source, fields []Field, positions []int) *sieve {
 	if len(src.delimiter) != 1 || src.delimiter[0] >= utf8.RuneSelf || src.delimiter == " " {
 		return nil
@@ -53,7 +56,7 @@ func newSieve(src *source, fields []Field, positions []int) *sieve {
 			s.fields = append(s.fields, keptField{p, anyText})
 		}
 	}
-	if 2*len(s.fields) > s.width {
+	if len(s.fields) > s.width {
 		return nil
 	}
 	return s
@@ -79,12 +82,12 @@ func (s *sieve) Write(lines []byte) (int, error) {
 	}
 	ends, regular := s.findEnds(lines)
 	if !regular || len(ends) != 1+(bytes.Count(lines, newline)+1)*s.width {
-		return 0, errIrregular
+		return 0, errNotSifted
 	}
-	kept := s.kept
+	kept, text := s.kept, 0
 	for ; len(ends) > 1; ends = ends[s.width:] {
 		if len(ends) > s.width+1 && lines[ends[s.width]] != '\n' {
-			return 0, errIrregular
+			return 0, errNotSifted
 		}
 		for i := range s.fields {
 			f := &s.fields[i]
@@ -92,14 +95,19 @@ func (s *sieve) Write(lines []byte) (int, error) {
 			if f.position == s.width-1 && to < len(lines) {
 				to -= s.lineBreak - 1
 			}
-			if f.spelled != anyText && !f.spelled.admits(lines[from:to]) {
+			if f.spelled == anyText {
+				text += to - from + 1
+			} else if !f.spelled.admits(lines[from:to]) {
 				f.spelled = anyText
 			}
 			kept = append(append(kept, lines[from:to]...), s.delimiter)
 		}
 		kept[len(kept)-1] = '\n'
 	}
-	s.kept = kept[:0]
+	if !s.begun && 3*text > size {
+		return 0, errNotSifted
+	}
+	s.kept, s.begun = kept[:0], true
 	_, err := s.out.Write(kept)
 	return size, err
 }

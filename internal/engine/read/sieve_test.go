@@ -24,7 +24,7 @@ var cellKinds = []struct{ usual, odd []string }{
 func oddFile(random *rand.Rand, oddKind int, odd, delimiter string) (text, column string) {
 	const rows = 5000
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
-	kinds, names := []int{0, 1, 2, 3, 3, 0}, []string{"a", "b", "c", "d", "e", "f"}
+	kinds, names := []int{0, 1, 2, 3, 3, 3, 3, 0}, strings.Fields("a b c d e f g h")
 	random.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
 	lines, oddColumn, oddRow := []string{strings.Join(names, delimiter)}, slices.Index(kinds, oddKind), rows-1-random.IntN(3)*rows/3
 	for row := range rows {
@@ -47,7 +47,7 @@ func TestSomeColumnsReadAsAllDo(t *testing.T) {
 				f, delimiter := slot.in(t), []string{",", ";", "\t"}[random.IntN(3)]
 				text, column := oddFile(random, kind, odd, delimiter)
 				f.write(csv(text))
-				need := Need{Columns: []string{column, "a", "f"}[:1+random.IntN(3)]}
+				need := Need{Columns: []string{column, "a", "h"}[:1+random.IntN(3)]}
 				spec := job.Read{Paths: []string{"a.csv"}, Delimiter: delimiter, SplitSize: random.Int64N(2) * int64(len(text)+1) / 2}
 				got, err := f.read(spec, need)
 				tidied, tidyErr := f.attempt(spec, need, true)
