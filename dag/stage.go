@@ -265,5 +265,6 @@ func (m *Metrics) add(other *Metrics) {
 	m.BytesOut += other.BytesOut
 	m.ShuffleLocal += other.ShuffleLocal
 	m.ShuffleRemote += other.ShuffleRemote
+	m.ShuffleInline += other.ShuffleInline
 	m.Spilled += other.Spilled
 }

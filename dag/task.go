@@ -127,6 +127,8 @@ type Metrics struct {
 
 	ShuffleLocal  int64 `json:"shuffle_local_bytes"`
 	ShuffleRemote int64 `json:"shuffle_remote_bytes"`
+	// ShuffleInline is the part of ShuffleLocal that came with the task's launch.
+	ShuffleInline int64 `json:"shuffle_inline_bytes,omitempty"`
 	Spilled       int64 `json:"spill_bytes"`
 }
 

@@ -82,7 +82,7 @@ func (w *worker) compute(ctx context.Context, s *station, c *dag.Completion) (er
 	c.Output.Payload, c.Metrics = result.Payload, result.Metrics
 	c.Metrics.RowsIn += read.RowsIn
 	c.Metrics.BytesIn += read.ShuffleLocal + read.ShuffleRemote
-	c.Metrics.ShuffleLocal, c.Metrics.ShuffleRemote = read.ShuffleLocal, read.ShuffleRemote
+	c.Metrics.ShuffleLocal, c.Metrics.ShuffleRemote, c.Metrics.ShuffleInline = read.ShuffleLocal, read.ShuffleRemote, read.ShuffleInline
 	return w.keep(ctx, result, c)
 }
 
@@ -98,6 +98,7 @@ func (w *worker) gather(ctx context.Context, s *station) (inputs []engine.Input,
 		inputs[i] = engine.Input{Stage: in.Block.Stage, Partition: in.Block.Partition, Bucket: in.Piece.Bucket, Rows: in.Piece.Rows}
 		inputs[i].Path, inputs[i].Inline = files[i].Path, in.Piece.Inline
 		read.RowsIn += in.Piece.Rows
+		read.ShuffleInline += int64(len(in.Piece.Inline))
 		if files[i].Remote {
 			read.ShuffleRemote += in.Piece.Bytes
 		} else {

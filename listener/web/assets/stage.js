@@ -54,13 +54,15 @@ function remarks({ stage, runs, summary: { skew, quantiles } }) {
 
 function totals({ stage, runs, job, now }) {
   const m = stage.metrics;
+  const routes = [[m.shuffle_remote_bytes, 'over NATS'], [m.shuffle_inline_bytes, 'inline']]
+    .filter(([size]) => size > 0).map(([size, route]) => `${bytes(size)} ${route}`);
   return facts(
     ['Duration', orDash(took(runs, job.ended ?? now), duration), runs[0]?.started && ['started ', time(runs[0].started)]],
     ['Tasks', fraction(stageTasks(stage)), stage.failures && plural(stage.failures, 'failed attempt')],
     ['Task time', duration(m.run_ns), m.spill_bytes > 0 && `${bytes(m.spill_bytes)} spilled`],
     ['Rows in', count(m.rows_in), m.bytes_in > 0 && bytes(m.bytes_in)],
     ['Rows out', count(m.rows_out), m.bytes_out > 0 && bytes(m.bytes_out)],
-    ['Shuffle read', bytes(m.shuffle_local_bytes + m.shuffle_remote_bytes), m.shuffle_remote_bytes > 0 && `${bytes(m.shuffle_remote_bytes)} over NATS`],
+    ['Shuffle read', bytes(m.shuffle_local_bytes + m.shuffle_remote_bytes), routes.join(', ')],
   );
 }
 
