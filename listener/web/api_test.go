@@ -197,7 +197,7 @@ func TestATimelineMergesShortTasksAndZoomsToThem(t *testing.T) {
 func TestAFailedJobLeadsToItsTasksLog(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, web.Options{})
-	s.fail(1, 1)
+	s.fail()
 	failure := get[jobPage](s, "jobs/1").History.Failure
 	if failure == nil || failure.Worker != "w0" || !strings.HasPrefix(failure.Error, "exit status 3") {
 		t.Fatalf("the failure is %+v", failure)
@@ -222,7 +222,7 @@ func TestAFailedJobLeadsToItsTasksLog(t *testing.T) {
 func TestEscapeSequencesAreNotShown(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, web.Options{})
-	s.fail(1, 1)
+	s.fail()
 	for _, path := range []string{"jobs", "jobs/1", "jobs/1/stages/1", "jobs/1/logs"} {
 		if body := s.request(http.MethodGet, "api/"+path).body; strings.Contains(body, `\u001b`) || strings.Contains(body, "31m") {
 			t.Errorf("%s gives %s", path, body)
@@ -266,7 +266,7 @@ func TestTheClusterIsShownWithOrWithoutAScheduler(t *testing.T) {
 func TestMistakesInARequestAreNamed(t *testing.T) {
 	t.Parallel()
 	s := startSite(t, web.Options{})
-	s.fail(1, 1)
+	s.fail()
 	for path, want := range map[string]string{
 		"jobs/9":                       "404 job 9: no such job",
 		"jobs/x":                       "400 is not a job id",

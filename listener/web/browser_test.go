@@ -172,7 +172,7 @@ func TestBrowserFollowsAJobWithoutReloading(t *testing.T) {
 
 func TestBrowserShowsUsersTextAsText(t *testing.T) {
 	s, b := startSite(t, web.Options{}), startBrowser(t)
-	s.fail(1, 1)
+	s.fail()
 	s.Status(dag.JobStatus{ID: 2, State: dag.Succeeded, Columns: []dag.Column{{Name: markup}}}, fmt.Sprintf("{%q:%q}\n", markup, markup))
 	s.lead(bus.Cluster{Workers: []bus.WorkerInfo{{Name: "w0", Host: markup, State: "ready", Slots: 1, Offers: []string{markup}}}})
 	s.Post(bus.Event{Type: bus.WorkerRemoved, Worker: "w1", Reason: markup})

@@ -185,10 +185,10 @@ func skewed(partition int) time.Duration {
 	return time.Duration(partition+1) * time.Millisecond
 }
 
-// fail tells of a job whose one task fails, with markup wherever users have a say,
+// fail tells of job 1, whose one task fails, with markup wherever users have a say,
 // and colour wherever its stderr shows.
-func (s *site) fail(id dag.JobID, stage int) {
-	const red = "\x1b[1;31m"
+func (s *site) fail() {
+	const id, stage, red = 1, 1, "\x1b[1;31m"
 	j := s.begin(id, markup)
 	status := j.submit(stage, 1)
 	status.State, status.Failures, status.Steps = dag.Failed, 1, []string{markup}

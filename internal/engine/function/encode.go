@@ -52,10 +52,10 @@ func (w *parquetWriter) absence(first int, at levels) func(repetition int) {
 
 // next gives the place for a leaf's next value.
 func (w *parquetWriter) next(column int) *parquet.Value {
-	batch := append(w.batches[column], parquet.Value{})
-	w.batches[column] = batch
+	batch := &w.batches[column]
+	*batch = append(*batch, parquet.Value{})
 	w.batch.bytes += valueBytes
-	return &batch[len(batch)-1]
+	return &(*batch)[len(*batch)-1]
 }
 
 func (w *parquetWriter) presentEncoder(t *udf.Type, path string, at levels) encoder {

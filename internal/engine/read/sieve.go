@@ -80,8 +80,9 @@ func (s *sieve) Write(lines []byte) (int, error) {
 	if lines = bytes.TrimRight(lines, "\r\n"); len(lines) == 0 {
 		return size, nil
 	}
-	ends, regular := s.findEnds(lines)
-	if !regular || len(ends) != 1+(bytes.Count(lines, newline)+1)*s.width {
+	// A field starts after the end of the one before.
+	ends, regular := findEnds(append(s.ends[:0], -1), lines, s.delimiter)
+	if s.ends = ends; !regular || len(ends) != 1+(bytes.Count(lines, newline)+1)*s.width {
 		return 0, errNotSifted
 	}
 	kept, text := s.kept, 0
@@ -112,14 +113,13 @@ func (s *sieve) Write(lines []byte) (int, error) {
 	return size, err
 }
 
-// findEnds gives -1, and then the index at which each field ends. It looks at a block
+// findEnds appends the index at which each field ends. It looks at a block
 // of bytes at a time, as the bits of a mask.
-func (s *sieve) findEnds(lines []byte) (ends []int32, regular bool) {
-	ends = append(s.ends[:0], -1)
+func findEnds(ends []int32, lines []byte, delimiter byte) (_ []int32, regular bool) {
 	// These carry what the previous block's last byte means for this block's first.
 	quoted, mayOpen, justClosed := uint64(0), uint64(1), uint64(0)
 	for at := 0; at < len(lines); at += blockSize {
-		quotes, breaks := marks(lines[at:], s.delimiter)
+		quotes, breaks := marks(lines[at:], delimiter)
 		inside := runningParity(quotes) ^ quoted
 		breaks &^= inside
 		closing := quotes &^ inside
@@ -136,8 +136,7 @@ func (s *sieve) findEnds(lines []byte) (ends []int32, regular bool) {
 			ends = append(ends, int32(at+bits.TrailingZeros64(breaks)))
 		}
 	}
-	s.ends = append(ends, int32(len(lines)))
-	return s.ends, quoted == 0
+	return append(ends, int32(len(lines))), quoted == 0
 }
 
 const blockSize = 64
