@@ -103,7 +103,7 @@ func writing(name string) func(context.Context, *cluster) (client.Job, error) {
 }
 
 func chain(_ context.Context, c *cluster) (client.Job, error) {
-	document := "steps:\n  - {range: 16, partitions: 4}\n" + strings.Repeat("  - repartition: 4\n", 50*c.scale-1) + "  - aggregate: count(*) AS n, sum(n) AS total\n"
+	document := "name: chain\nsteps:\n  - {range: 16, partitions: 4}\n" + strings.Repeat("  - repartition: 4\n", 50*c.scale-1) + "  - aggregate: count(*) AS n, sum(n) AS total\n"
 	return client.Job{Document: []byte(document)}, nil
 }
 

@@ -102,7 +102,7 @@ func (w *EventWriter) publish(ctx context.Context, body []byte, n int) (stored b
 		if err == nil {
 			w.Mark, stored = EventMark{Message: ack.Sequence, Event: w.Mark.Event + uint64(n)}, true
 		}
-		if conflict(err) {
+		if Conflict(err) {
 			return nil
 		}
 		return err

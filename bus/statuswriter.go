@@ -63,7 +63,7 @@ func (t *Term) PutStatus(ctx context.Context, status Draft, revision uint64) (Po
 		}
 		for {
 			stored, err := bucket.Update(ctx, key, status.encoded, posted.Revision)
-			if !conflict(err) {
+			if !Conflict(err) {
 				if err == nil {
 					posted = Posted{stored, status.State, status.cause}
 				}
@@ -126,7 +126,7 @@ func (t *Term) storeResult(ctx context.Context, status *Status, lines []byte) er
 		return err // storing it again would cut off whoever is reading it
 	}
 	status.Result = jobToken(status.ID) + ".jsonl"
-	if err = t.bus.results.putBytes(ctx, status.Result, lines); errors.Is(err, errNoRoom) {
+	if err = t.bus.results.putOnce(ctx, status.Result, lines); errors.Is(err, errNoRoom) {
 		status.loseResult(fmt.Sprintf("the result of %d bytes was not stored: %v", len(lines), err))
 		return nil
 	}

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -112,6 +114,22 @@ func finalIfLocal(err error) error {
 
 func (s *Store) putBytes(ctx context.Context, name string, content []byte) error {
 	return s.put(ctx, name, bytes.NewReader(content))
+}
+
+// putOnce is putBytes that leaves the same content alone, and so needs no room for it twice.
+func (s *Store) putOnce(ctx context.Context, name string, content []byte) error {
+	meta, err := s.bus.last(ctx, "OBJ_"+s.bucket, s.metaSubject(name))
+	if err != nil {
+		return err
+	}
+	var info jetstream.ObjectInfo
+	if meta != nil && json.Unmarshal(meta.Data, &info) == nil {
+		digest := sha256.New()
+		if digest.Write(content); !info.Deleted && info.Digest == jetstream.GetObjectDigestValue(digest) {
+			return nil
+		}
+	}
+	return s.putBytes(ctx, name, content)
 }
 
 // PutFile stores a file as an object, waiting for NATS if it is away.

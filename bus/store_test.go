@@ -99,13 +99,19 @@ func TestChunksOfAnInterruptedUploadAreListedAndRemoved(t *testing.T) {
 func TestReplayLeavesAStoredResultAlone(t *testing.T) {
 	t.Parallel()
 	b, _ := bustest.Start(t)
-	var stored [2]uint64
+	var stored [3]uint64
 	for i := range stored {
-		_, err := putStatus(t.Context(), begin(t, b), dag.JobStatus{ID: 1, State: dag.Succeeded}, [][]byte{bytes.Repeat([]byte("{}\n"), 100_000)}, 0)
+		term := begin(t, b)
+		status, err := term.Draft(t.Context(), dag.JobStatus{ID: 1, State: dag.Succeeded}, [][]byte{bytes.Repeat([]byte("{}\n"), 100_000)})
 		check(t, err)
+		// The first leader dies between the result and the status.
+		if i > 0 {
+			_, err = term.PutStatus(t.Context(), status, 0)
+			check(t, err)
+		}
 		stored[i] = streamOf(t, b, resultBucket).CachedInfo().State.LastSeq
 	}
-	same(t, "the end of the result bucket", stored[1], stored[0])
+	same(t, "the ends of the result bucket", stored, [3]uint64{stored[0], stored[0], stored[0]})
 }
 
 func TestStatusIsStoredHoweverLongItsTexts(t *testing.T) {

@@ -37,8 +37,8 @@ func (b *Bus) BeginTerm(ctx context.Context, holder string) (*Term, error) {
 	return t, err
 }
 
-// conflict reports whether a write was refused for the sequence that it expected.
-func conflict(err error) bool {
+// Conflict reports whether a write was refused for the sequence that it expected.
+func Conflict(err error) bool {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
 	return ok && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence ||
 		refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant)
@@ -52,7 +52,7 @@ func (t *Term) publish(ctx context.Context, msg *nats.Msg) error {
 	fence := jetstream.WithExpectLastSequenceForSubject(t.Number, t.bus.Names.epoch())
 	return t.bus.retryRequest(ctx, "write to the log", func(ctx context.Context) error {
 		_, err := t.bus.JS.PublishMsg(ctx, msg, fence)
-		if conflict(err) {
+		if Conflict(err) {
 			return Permanent(ErrDeposed)
 		}
 		return err

@@ -1,9 +1,6 @@
 package dag
 
-import (
-	"cmp"
-	"time"
-)
+import "time"
 
 const (
 	// aheadTarget is the work that is queued behind each slot: enough to cover the
@@ -31,6 +28,8 @@ type pace struct {
 	total      time.Duration
 	inputBytes int64
 	precedent  *precedent
+	// misled says that a task has taken longer than the precedent promised.
+	misled bool
 }
 
 const (
@@ -41,7 +40,10 @@ const (
 // cost is the share of a worker's queue that one task takes. It is zero for
 // tasks that are long, or of which nothing is known: those are never queued.
 func (p *pace) cost() time.Duration {
-	mean := cmp.Or(p.mean, p.precedent.mean)
+	mean := p.mean
+	if p.samples == 0 && !p.misled {
+		mean = p.precedent.mean
+	}
 	if mean == 0 || mean > aheadTarget/2 {
 		return 0
 	}
@@ -67,17 +69,22 @@ func (s *Scheduler) observe(st *stage, a *attempt, took time.Duration) {
 	if wasShort != (p.cost() > 0) {
 		st.run.declinedHungry = 0
 	}
-	if wasShort && p.cost() == 0 {
-		// A queue of long tasks would keep its worker from stages of higher priority.
-		for queued := range st.run.attempts.all() {
-			s.recall(queued)
-		}
-	}
 	s.considerSpeculation(st)
 }
 
+// tookLong hears of an attempt that was not short, however it ended. A queue of such
+// tasks would keep its worker from stages of higher priority.
+func (s *Scheduler) tookLong(st *stage) {
+	r := st.run
+	if r.pace.misled = true; r.pace.cost() == 0 && st.inFlight > st.inSlots {
+		for a := range r.attempts.all() {
+			s.recall(a)
+		}
+	}
+}
+
 // hungry reports whether the slots are full and the queue behind them is not.
-// Nothing is queued behind long tasks alone, nor where it would blur the blame
+// Nothing is queued behind tasks that were all launched as long, nor where it would blur the blame
 // for a crash.
 func (l *lane) hungry() bool {
 	return l.len() >= l.width && l.slow < l.width && l.recalled == 0 && l.suspicion[clean] == l.len() &&
@@ -160,10 +167,12 @@ func (s *Scheduler) setRecalled(a *attempt, recalled bool) {
 }
 
 // returned undoes the launch of an attempt that never ran. A slot may be
-// standing empty for it, so the stage stops waiting for locality.
+// standing empty for a short one, so its stage stops waiting for locality.
 func (s *Scheduler) returned(st *stage, a *attempt) {
 	if int(st.tries[a.Partition]) == a.Number+1 {
 		st.tries[a.Partition]--
 	}
-	st.run.delay.allowed, st.run.delay.best = levelAny, levelWorker
+	if st.run.pace.cost() > 0 {
+		st.run.delay.allowed, st.run.delay.best = levelAny, levelWorker
+	}
 }

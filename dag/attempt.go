@@ -27,7 +27,7 @@ type attempt struct {
 	inLane, inRun link[*attempt]
 
 	startedAt time.Time
-	// cost is how long a short task is expected to take, and zero for any other.
+	// cost is how long the task is expected to take if it was launched as short, and else zero.
 	cost       time.Duration
 	inputBytes int64
 	level      level
@@ -290,6 +290,9 @@ func (s *Scheduler) concluded(a *attempt, c *Completion, v verdict) {
 	case tolerated:
 		s.absolve(st, a.Partition)
 	case ignored, repeated:
+	}
+	if c.Metrics.Run > aheadTarget/2 {
+		s.tookLong(st)
 	}
 	if returned {
 		s.returned(st, a)

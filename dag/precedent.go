@@ -19,7 +19,7 @@ type precedent struct {
 }
 
 func (s *Scheduler) precedentFor(st *stage) *precedent {
-	if st.errand() {
+	if st.errand() || st.owner().Name == "" {
 		return &precedent{}
 	}
 	key := st.owner().Name + "\n" + strings.Join(st.info.Steps, "\n")

@@ -1,3 +1,4 @@
+name: tasks-sql
 params: {tasks: 20000}
 steps:
   - range: $tasks

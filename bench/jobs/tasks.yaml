@@ -1,3 +1,4 @@
+name: tasks
 params: {tasks: 20000}
 steps:
   - range: $tasks

@@ -224,11 +224,15 @@ func (s *objectStore) replace(ctx context.Context, old, info jetstream.ObjectInf
 	return s.purge(ctx, s.chunkSubject(old.NUID))
 }
 
-func (s *objectStore) announce(ctx context.Context, info jetstream.ObjectInfo) error {
+// announce describes an object. If a condition is not met, it does nothing.
+func (s *objectStore) announce(ctx context.Context, info jetstream.ObjectInfo, conditions ...jetstream.PublishOpt) error {
 	data, err := json.Marshal(info)
 	if err == nil {
 		header := nats.Header{jetstream.MsgRollup: {jetstream.MsgRollupSubject}}
-		_, err = s.bus.JS.PublishMsg(ctx, &nats.Msg{Subject: s.infoSubject(info.Name), Header: header, Data: data})
+		_, err = s.bus.JS.PublishMsg(ctx, &nats.Msg{Subject: s.infoSubject(info.Name), Header: header, Data: data}, conditions...)
+	}
+	if bus.Conflict(err) {
+		return nil
 	}
 	return natsFailure(s.at.At(info.Name), orDenied(s.bus, s.infoSubject(info.Name), err))
 }
@@ -298,8 +302,8 @@ func (s *objectStore) condemn(ctx context.Context, doomed func(key string) bool)
 		settled := true
 		for _, info := range infos {
 			if shared[info.NUID] && !info.Deleted {
-				info.Deleted, settled = true, false
-				if err := s.announce(ctx, info.ObjectInfo); err != nil {
+				info.Deleted, info.Size, settled = true, 0, false
+				if err := s.announce(ctx, info.ObjectInfo, jetstream.WithExpectLastSequencePerSubject(info.seq)); err != nil {
 					return nil, nil, err
 				}
 			}

@@ -44,12 +44,8 @@ func createParquet(path string, row *udf.Type) (*parquetWriter, error) {
 		return nil, err
 	}
 	w := &parquetWriter{file: file}
-	schema := parquet.NewSchema("row", nodeOf(row))
-	options := []parquet.WriterOption{schema, parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain), parquet.DataPageStatistics(false)}
-	for _, leaf := range schema.Columns() {
-		options = append(options, parquet.SkipPageBounds(leaf...))
-	}
-	w.writer = parquet.NewGenericWriter[any](file, options...)
+	w.writer = parquet.NewGenericWriter[any](file, parquet.NewSchema("row", nodeOf(row)),
+		parquet.DefaultEncodingFor(parquet.ByteArray, &parquet.Plain), parquet.DataPageStatistics(false))
 	w.encode = w.structEncoder(row, "", levels{})
 	return w, nil
 }

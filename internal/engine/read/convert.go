@@ -8,7 +8,8 @@ import (
 )
 
 // DuckDB's own casts round 1.5 to 2, drop the time from a date and the zone from
-// a timestamp. So values are read as text, and converted by the SQL built here.
+// a timestamp. So values are read as text, and converted by the SQL built here,
+// unless all are known to be harmless (usual.go).
 
 // converter builds the SQL for one column.
 type converter struct {

@@ -40,10 +40,11 @@ func oddFile(random *rand.Rand, oddKind int, odd, delimiter string) (text, colum
 }
 
 func TestSomeColumnsReadAsAllDo(t *testing.T) {
-	slot, random := setup(t), rand.New(rand.NewPCG(1, 2))
+	slot := setup(t)
 	for kind, values := range cellKinds {
-		for _, odd := range slices.Concat(values.odd, values.usual) {
+		for i, odd := range slices.Concat(values.odd, values.usual) {
 			t.Run(fmt.Sprintf("%d %.20s", kind, odd), func(t *testing.T) {
+				random := rand.New(rand.NewPCG(uint64(kind), uint64(i)))
 				f, delimiter := slot.in(t), []string{",", ";", "\t"}[random.IntN(3)]
 				text, column := oddFile(random, kind, odd, delimiter)
 				f.write(csv(text))
@@ -61,6 +62,23 @@ func TestSomeColumnsReadAsAllDo(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestUsualAndOddFilesShareAScan(t *testing.T) {
+	f := setup(t)
+	const header, usual = "n,x,day,pad\n", "-1,0.1,0001-02-03,pad\n"
+	many := smallPiece/len(usual) + 1
+	f.write(files{
+		"a.csv": header + strings.Repeat(usual, many), "b.csv": header + usual,
+		"c.csv": header + strings.Repeat(usual, many) + "NA,NA,NA,pad\n", "d.csv": "n,pad\n7,pad\n",
+	})
+	table := must(List(f.ctx, f.env, new(paths("*.csv")), false))
+	scan := must(Open(f.ctx, f.env, &table.Schema, table.Split(1, 1)[0], Need{Columns: []string{"n", "x", "day"}}))
+	var got []string
+	f.must(scan.Finish(f.ctx, f.query("SELECT *, count(*) FROM ("+scan.SQL+") GROUP BY ALL ORDER BY ALL", &got)))
+	if want := []string{fmt.Sprint("-1|0.1|0001-02-03|", 2*many+1), "7|NULL|NULL|1", "NULL|NULL|NULL|1"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -57,10 +57,11 @@ func isDate(text []byte) bool {
 		return false
 	}
 	pair := func(at int) int { return int(text[at]-'0')*10 + int(text[at+1]-'0') }
-	month, day := pair(5), pair(8)
+	year, month, day := pair(0)*100+pair(2), pair(5), pair(8)
 	const fewestDays = 28
-	return 1 <= month && month <= 12 && 1 <= day &&
-		(day <= fewestDays || time.Date(pair(0)*100+pair(2), time.Month(month), day, 0, 0, 0, 0, time.UTC).Day() == day)
+	// DuckDB spells the year 0 as 1 BC.
+	return 1 <= year && 1 <= month && month <= 12 && 1 <= day &&
+		(day <= fewestDays || time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC).Day() == day)
 }
 
 func leadingDigits(text []byte) int {
