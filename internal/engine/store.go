@@ -138,6 +138,9 @@ func (a *attempt) storeBuckets(ctx context.Context, p part) error {
 	}
 	var files []Piece
 	err := a.execute(ctx, p, func(db *duck.DB, query string) (err error) {
+		if err := db.ExpectPartitions(ctx, sink.Buckets); err != nil {
+			return err
+		}
 		files, err = writtenFiles(ctx, db, fmt.Sprintf(
 			`WITH written AS (COPY (SELECT %s, CAST(%s AS INTEGER) AS %s FROM (%s)) TO %s (%s, PARTITION_BY (%[3]s), `+
 				`HIVE_FILE_PATTERN false, RETURN_STATS)) SELECT filename, "count", map_values(partition_keys)[1] FROM written`,

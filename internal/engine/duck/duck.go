@@ -26,6 +26,8 @@ type DB struct {
 	pool *sql.DB
 	// asked holds the statements that Ask has prepared. They end with the pool.
 	asked map[string]*sql.Stmt
+	// dealsEagerly is the last word of ExpectPartitions.
+	dealsEagerly bool
 }
 
 // Open starts a database that uses at most memory bytes and spills into spill.
@@ -90,6 +92,25 @@ func (db *DB) Describe(ctx context.Context, query string) (columns []Column, err
 	return columns, nil
 }
 
+const flushSetting = "partitioned_write_flush_threshold"
+
+// ExpectPartitions prepares for a COPY into at most so many. While DuckDB can keep
+// all their files open, it need not gather rows, and they stay in the CPU's cache.
+func (db *DB) ExpectPartitions(ctx context.Context, most int) error {
+	const openFiles = 100
+	eager, statement := most <= openFiles, "RESET "+flushSetting
+	if eager == db.dealsEagerly {
+		return nil
+	} else if eager {
+		statement = "SET " + flushSetting + " = 2048"
+	}
+	_, err := db.ExecContext(ctx, statement)
+	if err == nil {
+		db.dealsEagerly = eager
+	}
+	return err
+}
+
 // Ident quotes a name.
 func Ident(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
@@ -133,6 +154,6 @@ func (db *DB) Confine(ctx context.Context, folders []string) error {
 		quoted = append(quoted, String(absolute))
 	}
 	_, err := db.ExecContext(ctx, "SET allowed_directories = ["+strings.Join(quoted, ", ")+"]; "+
-		"SET enable_external_access = false; SET lock_configuration = true")
+		"SET allowed_configs = ['"+flushSetting+"']; SET enable_external_access = false; SET lock_configuration = true")
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -108,6 +109,9 @@ func (t *Target) copyInto(ctx context.Context, db *duck.DB, folder, query string
 	if !t.Unordered {
 		// DuckDB scrambles the rows of a folder, unless they come sorted by its keys.
 		query = fmt.Sprintf("SELECT * FROM (\n%s\n) ORDER BY %s, row_number() OVER ()", query, list)
+	}
+	if err := db.ExpectPartitions(ctx, math.MaxInt); err != nil {
+		return 0, err
 	}
 	rows, err := execute(ctx, db, keyed.Copy(query, folder, "PARTITION_BY ("+list+")"))
 	if err != nil || rows > 0 {
