@@ -102,9 +102,10 @@ type sample struct {
 }
 
 const (
-	samplesPerRange = 200
-	maxSamples      = 200_000
-	maxSampleDigits = 256
+	samplesPerRange     = 200
+	candidatesPerSample = 16
+	maxSamples          = 200_000
+	maxSampleDigits     = 256
 )
 
 // byRange shuffles rows so that each partition's sort before the next one's.
@@ -114,9 +115,15 @@ func (o *sorting) byRange(r *round, s *step, in *relation) (*relation, error) {
 	}
 	expected := cmp.Or(s.Partitions, max(r.tasksFor(in.bytes()), r.memo.Slots))
 	each := min(max(samplesPerRange*expected/in.partitions, 16), max(maxSamples/in.partitions, 1))
+	// Where rows are known to be many, only one in stride has its key made.
+	stride, lot := 1, duck.Ident(block.Reserved+"lot")
+	if in.size.bounded && !in.size.reduced {
+		stride = max(int(in.size.rows)/(in.partitions*each*candidatesPerSample), 1)
+	}
 	sampled := query(s, []duck.Column{{Name: "rows", Type: "BIGINT"}, {Name: "keys", Type: "VARCHAR[]"}}, []string{
-		fmt.Sprintf(`SELECT count(*) AS "rows", list_transform(arg_min(k, h, %d), lambda k: left(hex(k), %d)) AS "keys" `+
-			"FROM (SELECT %s AS k, hash(row_number() OVER ()) AS h FROM ", each, maxSampleDigits, o.sortKey), ")",
+		fmt.Sprintf(`SELECT count(*) * %d AS "rows", list_transform(arg_min(%s, %s, %d), lambda k: left(hex(k), %d)) AS "keys" `+
+			"FROM (SELECT *, hash(row_number() OVER ()) AS %[3]s FROM ", stride, o.sortKey, lot, each, maxSampleDigits),
+		fmt.Sprintf(") WHERE %s %% %d = 0", lot, stride),
 	}, in)
 	payloads, ok := r.collect(s, sampled.noted(s, "samples its keys, unless its input proves small"), plan.JSON)
 	if !ok && !r.estimating {
