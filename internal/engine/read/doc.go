@@ -14,9 +14,10 @@
 // A Replan without a Hint says that a file changed: plan as at first.
 //
 // Lines reach DuckDB in one of two ways. Plain ones go as they are, in place or
-// as a copied range (plain.go) that may have only the needed fields (sieve.go). Whatever DuckDB would misread or could not place
-// in an error, and all of an exact table, is first framed into records and
-// written to a tidy file that carries each one's line number (tidy.go).
+// as a copied range (plain.go) that may have only the needed fields (sieve.go).
+// Whatever DuckDB would misread or could not place in an error, and all of an
+// exact table, is first framed into records and written to a tidy file that
+// carries each one's line number (tidy.go).
 //
 // Objects in buckets are files too (objects.go, fetch.go), and a range of a stream
 // is one whose records are messages (ListMessages, in messages.go).
